@@ -1,0 +1,1 @@
+"""Compose alerts, and send them."""

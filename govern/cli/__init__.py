@@ -1,0 +1,18 @@
+"""The command line: parse, call, show. Each command imports what it needs, so that `--help` is quick."""
+
+import signal
+import sys
+
+from govern.cli import monitoring, projects, review  # noqa: F401
+from govern.cli.common import app, complain
+from govern.errors import GovernError
+
+
+def main(arguments: list[str] | None = None) -> None:
+    # As an exception, a polite kill also stops the servers that a command started.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        app(arguments, prog_name="govern")
+    except GovernError as error:
+        complain(str(error))
+        sys.exit(error.exit_status)

@@ -1,0 +1,92 @@
+"""Commands that measure and judge."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from govern.cli.common import (
+    AsOfOption,
+    JsonOption,
+    MonitorArgument,
+    ProjectOption,
+    app,
+    complain,
+    open_project,
+    print_json,
+    say,
+    working,
+)
+
+
+def prefect_is_configured() -> bool:
+    """Prefect takes a second to import, so it is asked only when one of its settings files names an API."""
+    if "PREFECT_API_URL" in os.environ:
+        return bool(os.environ["PREFECT_API_URL"])
+    home = Path(os.environ.get("PREFECT_HOME", "~/.prefect")).expanduser()
+    files = (
+        Path(os.environ.get("PREFECT_PROFILES_PATH", home / "profiles.toml")),
+        Path("prefect.toml"),
+        Path(".env"),
+        Path("pyproject.toml"),
+    )
+    texts = [file.read_bytes().lower() for file in files if file.is_file()]
+    if not any(b"prefect_api_url" in text or b"api.url" in text or b"api]" in text for text in texts):
+        return False
+    from prefect.settings import get_current_settings
+
+    return bool(get_current_settings().api.url)
+
+
+@app.command(rich_help_panel="Monitor")
+def run(
+    monitor: MonitorArgument = None,
+    as_of: AsOfOption = None,
+    as_json: JsonOption = False,
+    prefect: Annotated[bool, typer.Option(help="Go through the Prefect flow when a Prefect API is configured.")] = True,
+    project: ProjectOption = None,
+) -> None:
+    """Pull, validate, measure, judge, repair, record and alert, on every closed window that is new or changed."""
+    os.environ.setdefault("PREFECT_LOGGING_TO_API_WHEN_MISSING_FLOW", "ignore")
+    from govern.cli import show
+    from govern.pipeline import run as pipeline
+    from govern.pipeline.desk import Desk, monitor_key
+    from govern.pipeline.results import monitor_json
+
+    opened = open_project(project)
+    with working() as progress:
+        if prefect and prefect_is_configured():
+            from govern.flows import run_flow
+
+            found = run_flow(str(opened.folder), monitor, as_of, progress)
+        else:
+            found = pipeline.run(opened, monitor, as_of, pipeline.Runner(progress))
+    for error in found.errors:
+        complain(error)
+    finished = [each for each in found.outcomes if not each.error]
+    with Desk.of(opened).ledger.read() as book:
+        if as_json:
+            failed = {
+                each.name: {"name": each.name, "status": "unknown", "windows": [], "error": each.error}
+                for each in found.outcomes
+                if each.error
+            }
+            print_json(
+                {
+                    "monitors": [
+                        failed.get(each.name) or monitor_json(book, monitor_key(opened, each.name), each.name)
+                        for each in found.outcomes
+                    ]
+                }
+            )
+        elif finished:
+            for each in finished:
+                show.monitor(book, monitor_key(opened, each.name), each.name)
+            sent = ", ".join(dict.fromkeys(found.delivery.sent))
+            show.news(
+                found.delivery.news, f"Alerts, sent to {sent}:" if sent else "Alerts (none was sent to a channel):"
+            )
+            measured = sum(each.measured for each in finished)
+            say(f"Measured {measured} window{'s' * (measured != 1)}." if measured else "No window is new or changed.")
+    raise typer.Exit(found.exit_status)

@@ -1,0 +1,1 @@
+"""govern.yaml and the YAML reading that policies and expectations share."""

@@ -1,0 +1,151 @@
+"""govern.yaml: where the servers are, where alerts go, and the monitors."""
+
+import hashlib
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, SecretStr, field_validator, model_validator
+
+from govern.config import yamlfile
+from govern.config.task import Columns, Period, SourceSetting, Task
+from govern.config.values import Duration, FilePath, Label, Labels
+from govern.config.yamlfile import VARIABLE, Document, Place, Strict, shown
+from govern.errors import InputError, suggest
+
+FILE = "govern.yaml"
+
+
+def _with_scheme(url: SecretStr | None, *schemes: str) -> SecretStr | None:
+    if url and not VARIABLE.search(text := url.get_secret_value()):
+        try:
+            parts = urlsplit(text)
+            valid = parts.scheme in schemes and parts.hostname and parts.port != 0
+        except ValueError:
+            valid = False
+        if not valid:
+            raise ValueError(f"should be a URL that starts with {' or '.join(f'{name}://' for name in schemes)}")
+    return url
+
+
+class Channel(Strict):
+    slack: SecretStr | None = None
+    email: Labels = ()
+    smtp: SecretStr | None = None
+    sender: str | None = Field(None, alias="from")
+
+    @field_validator("slack")
+    @classmethod
+    def _http(cls, url: SecretStr | None) -> SecretStr | None:
+        return _with_scheme(url, "https", "http")
+
+    @field_validator("smtp")
+    @classmethod
+    def _smtp(cls, url: SecretStr | None) -> SecretStr | None:
+        return _with_scheme(url, "smtp", "smtps")
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if not (self.slack or self.email):
+            raise ValueError("a channel needs `slack` or `email`")
+        if self.email and not (self.smtp and self.sender):
+            raise ValueError("`email` needs `smtp` and `from` beside it")
+        for address in (*self.email, *filter(None, [self.sender])):
+            if not VARIABLE.search(address) and not re.fullmatch(r"[^@\r\n]+@[^@\s]+", address):
+                raise ValueError(f"{address!r} is not an email address")
+        return self
+
+
+class LogColumns(Columns):
+    id: Label
+    time: Label
+    outcome: Label
+
+
+class Monitor(Task):
+    model: Label
+    predictions: SourceSetting
+    outcomes: SourceSetting | None = None
+    reference: SourceSetting | None = None
+    columns: LogColumns
+    protected: Labels = ()
+    window: Period = "month"
+    outcomes_final_after: Duration
+    expectations: FilePath | None = None
+    policy: FilePath
+    schedule: str | None = None
+    owner: str | None = None
+    tier: Label | None = None
+    smallest_group: int = Field(20, ge=1)
+
+
+class Settings(Strict):
+    mlflow: SecretStr | None = None
+    mlflow_ui: str | None = None
+    ledger: SecretStr | None = None
+    channels: dict[str, Channel] = Field(default_factory=dict)
+    monitors: dict[str, Monitor] = Field(min_length=1)
+
+
+@dataclass(frozen=True)
+class Project:
+    folder: Path
+    settings: Settings
+    document: Document
+
+    @property
+    def state(self) -> Path:
+        return self.folder / ".govern"
+
+    @property
+    def mlflow_uri(self) -> str:
+        return self._url("mlflow", os.environ.get("MLFLOW_TRACKING_URI"))
+
+    @property
+    def ledger_url(self) -> str:
+        return self._url("ledger")
+
+    def _url(self, key: Literal["mlflow", "ledger"], fallback: str | None = None) -> str:
+        given = getattr(self.settings, key)
+        if not given:
+            return fallback or f"sqlite:///{self.state / key}.db"
+        url = given.get_secret_value()
+        if url.startswith("sqlite:///") or (key == "ledger" and "://" not in url):
+            return f"sqlite:///{self.folder / url.removeprefix('sqlite:///')}"
+        return str(url)
+
+    def names(self, wanted: str | None = None) -> list[str]:
+        """The one monitor asked for, or all of them."""
+        known = list(self.settings.monitors)
+        if wanted is not None and wanted not in known:
+            raise InputError(f"{shown(self.document.path)}: no monitor is named '{wanted}'. {suggest(wanted, known)}")
+        return known if wanted is None else [wanted]
+
+    def document_digest(self, name: str) -> str:
+        """Of a monitor's settings, secrets aside. It tells a slip in govern.yaml from a change in the data."""
+        return hashlib.sha256(self.settings.monitors[name].model_dump_json().encode()).hexdigest()
+
+    def require_environment(self, *under: Place) -> None:
+        """Secrets are needed only by the commands that use them, so each asks for its own."""
+        unset = [
+            self.document.problem(place, f"the environment variable {name} is not set.")
+            for place, name in self.document.unset.items()
+            if any(place[: len(prefix)] == prefix for prefix in under)
+        ]
+        if unset:
+            raise InputError("\n".join(unset))
+
+
+def load_project(folder: Path | str) -> Project:
+    folder = Path(folder).absolute()
+    if not (folder / FILE).is_file():
+        raise InputError(
+            f"{shown(folder / FILE)} does not exist. Start a project with `govern init`, or use --project."
+        )
+    document = yamlfile.read(folder / FILE, environment=True)
+    project = Project(folder, document.parse(Settings), document)
+    project.require_environment(("mlflow",), ("ledger",))
+    return project

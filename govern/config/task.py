@@ -1,0 +1,200 @@
+"""What a classifier's log holds and how to measure it. A monitor and `assess` share these settings."""
+
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import BeforeValidator, Field, SecretStr, ValidationInfo, field_validator, model_validator
+
+from govern.config import limits
+from govern.config.values import Duration, Label, Labels, Number, Share, beside_file, listed
+from govern.config.yamlfile import Strict
+
+Period = Literal["day", "week", "month", "quarter"]
+
+
+class Source(Strict):
+    """Files, or a table or query in a database."""
+
+    path: str | None = None
+    sheet: str | None = None
+    url: SecretStr | None = None
+    table: str | None = None
+    query: str | None = None
+    changed: str | None = None
+
+    @field_validator("path")
+    @classmethod
+    def _located(cls, path: str, info: ValidationInfo) -> str:
+        return path if "://" in path else str(beside_file(path, info))
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        given = {key for key in ("path", "url", "table", "query") if getattr(self, key)}
+        if given not in ({"path"}, {"url", "table"}, {"url", "query"}):
+            raise ValueError("give a file path, or `url` with either `table` or `query`")
+        return self
+
+
+def _path_alone(value: Any) -> Any:
+    return {"path": value} if isinstance(value, str) else value
+
+
+SourceSetting = Annotated[Source, BeforeValidator(_path_alone, json_schema_input_type=str | Source)]
+
+
+class Columns(Strict):
+    score: dict[Label, Label]
+    """Class to column. A binary score has the one key ''."""
+    outcome: Label | None = None
+    id: Label | None = None
+    time: Label | None = None
+    outcome_time: Label | None = None
+    version: Label | None = None
+    decision: Label | None = None
+    weight: Label | None = None
+    entity: Label | None = None
+    treated: Label | None = None
+
+    @field_validator("score", mode="before", json_schema_input_type=str | dict[str, str])
+    @classmethod
+    def _classes(cls, score: Any) -> Any:
+        if not isinstance(score, dict):
+            return {"": score}
+        if list(score) != [""] and not 2 <= len(score) <= limits.CLASSES:
+            raise ValueError(f"name one column, or a column for each of 2 to {limits.CLASSES} classes")
+        return score
+
+
+class Cut(Strict):
+    """One column of a subgroup: by its values, or in bands that start at each of `edges`."""
+
+    column: Label
+    edges: tuple[Number, ...] = ()
+
+    @field_validator("edges")
+    @classmethod
+    def _rising(cls, edges: tuple[float, ...]) -> tuple[float, ...]:
+        return tuple(sorted(set(edges)))
+
+
+def _cuts(value: Any) -> list[Any]:
+    cuts: list[Any] = []
+    for part in listed(value):
+        if isinstance(part, dict) and not isinstance(part.get("column"), str):
+            cuts += [{"column": column, "edges": listed(edges)} for column, edges in part.items()]
+        else:
+            cuts.append(part if isinstance(part, Cut | dict) else {"column": part})
+    return cuts
+
+
+Band = str | dict[str, list[float]]
+Subgroup = Annotated[tuple[Cut, ...], Field(min_length=1), BeforeValidator(_cuts, Band | list[Band])]
+
+
+class Amount(Strict):
+    """A sum of money: `times` alone, or `times` each row's value in `column`."""
+
+    column: str | None = None
+    times: Number = 1.0
+
+
+def _amount(value: Any) -> Any:
+    if isinstance(value, str) and not value.lstrip("-").replace(".", "", 1).isdigit():
+        return {"column": value}
+    return value if isinstance(value, dict | Amount) else {"times": value}
+
+
+Money = Annotated[Amount, BeforeValidator(_amount, json_schema_input_type=float | str | Amount)]
+
+
+class Cells(Strict):
+    true_positive: Money | None = None
+    false_positive: Money | None = None
+    false_negative: Money | None = None
+    true_negative: Money | None = None
+
+
+class Costs(Cells):
+    action: Money | None = None
+    success_rate: Share = 1.0
+    review: Number = 0.0
+    matrix: dict[Label, dict[Label, Number]] | None = None
+
+
+class Task(Strict):
+    columns: Columns
+    positive: Label | None = None
+    negative: Labels = ()
+    flagged: Labels = ()
+    score_kind: Literal["probability", "percent", "rank"] = "probability"
+    threshold: Number | None = None
+    costs: Costs | None = None
+    profits: Cells | None = None
+    capacity: Share | None = None
+    review_band: tuple[Number, Number] | None = None
+    beta: Annotated[Number, Field(gt=0)] = 2.0
+    features: Labels = ()
+    subgroups: Annotated[tuple[Subgroup, ...], BeforeValidator(listed)] = ()
+    compare_to: dict[Label, Label] = Field(default_factory=dict)
+    flags: Labels = ()
+    drift_tests: Labels = ()
+    window: Period | None = None
+    timezone: str = "UTC"
+    date_order: Literal["day first", "month first"] | None = None
+    outcomes_final_after: Duration | None = None
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f"'{name}' is not a time zone such as UTC or Europe/Lisbon") from None
+        return name
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.probabilities and self.threshold is not None and not 0 <= self.threshold <= 1:
+            raise ValueError(
+                f"threshold {self.threshold:g} is outside 0 to 1. If scores are ranks, say so (score_kind)"
+            )
+        if self.review_band and self.review_band[0] >= self.review_band[1]:
+            raise ValueError("review_band should be [lower score, higher score]")
+        binary = [key for key in ("positive", "threshold", "capacity", "review_band", "profits") if getattr(self, key)]
+        if self.classes and (binary or not self.probabilities):
+            raise ValueError(f"'{binary[0] if binary else 'score_kind: rank'}' needs a single score column")
+        if self.costs and bool(self.classes) != bool(self.costs.matrix):
+            raise ValueError("costs take a `matrix` when there is a score for each class, and only then")
+        for actual, row in (self.costs.matrix or {}).items() if self.costs else ():
+            if unknown := {actual, *row} - set(self.classes):
+                raise ValueError(f"the cost matrix names '{min(unknown)}', which is not one of the classes")
+        return self
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """Empty for a binary model."""
+        return tuple(name for name in self.columns.score if name)
+
+    @property
+    def probabilities(self) -> bool:
+        return self.score_kind != "rank"
+
+    @property
+    def priced(self) -> bool:
+        return bool(self.costs or self.profits)
+
+    @property
+    def money_columns(self) -> list[str]:
+        amounts = [value for cells in (self.costs, self.profits) if cells for _, value in cells]
+        return [amount.column for amount in amounts if isinstance(amount, Amount) and amount.column]
+
+    @property
+    def number_columns(self) -> list[str]:
+        """Columns that these settings need to hold numbers."""
+        return [cut.column for cuts in self.subgroups for cut in cuts if cut.edges] + self.money_columns
+
+    @property
+    def other_columns(self) -> list[str]:
+        """Every column that measuring reads, beside those with a role."""
+        cut_by = [cut.column for cuts in self.subgroups for cut in cuts]
+        return list(dict.fromkeys([*self.features, *cut_by, *self.money_columns, *self.flags]))

@@ -1,0 +1,63 @@
+"""Values as people write them: `15%`, `60 days`, one name or a list of names."""
+
+import math
+import re
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, ValidationInfo
+
+# A month is its longest, so that "final after 1 month" is never early.
+DAYS = {"hour": 1 / 24, "day": 1, "week": 7, "month": 31, "quarter": 92, "year": 365.25}
+
+
+def number(value: Any) -> float:
+    text = str(value).strip()
+    try:
+        parsed = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        parsed = math.nan
+    if not math.isfinite(parsed):
+        raise ValueError(f"'{value}' is not a number such as 0.15 or 15%")
+    return parsed
+
+
+def duration(value: Any) -> timedelta:
+    if isinstance(value, timedelta):
+        return value
+    match = re.fullmatch(r"(\d{1,5}(?:\.\d+)?) *([a-z]+?)s?", str(value).strip().lower())
+    units = [unit for unit in DAYS if match and (match[2] == unit or match[2] == unit[0] != "m")]
+    if not match or not units or float(match[1]) * DAYS[units[0]] > 36_525:
+        raise ValueError(f"'{value}' is not a length of time such as '60 days' or '2 years'")
+    days = float(match[1]) * DAYS[units[0]]
+    return timedelta(days=int(days) if units[0] == "year" else days)
+
+
+def in_days(length: timedelta) -> str:
+    days = length / timedelta(days=1)
+    return f"{days:.10g} day{'s' * (days != 1)}"
+
+
+def label(value: Any) -> str:
+    """One spelling for a label that YAML or Python may hand over as text, a boolean or a number."""
+    if isinstance(value, dict | list) or value is None:
+        raise ValueError("should be one value")
+    text = str(value).strip()
+    return text.lower() if type(value).__name__ == "bool" else re.sub(r"^(-?\d+)\.0+$", r"\1", text)
+
+
+def listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def beside_file(path: Path | str, info: ValidationInfo) -> Path:
+    return ((info.context or {}).get("base", Path.cwd()) / Path(path).expanduser()).absolute()
+
+
+Number = Annotated[float, BeforeValidator(number, json_schema_input_type=float | str)]
+Share = Annotated[float, Field(gt=0, le=1), BeforeValidator(number, json_schema_input_type=float | str)]
+Duration = Annotated[timedelta, BeforeValidator(duration, json_schema_input_type=str), PlainSerializer(in_days)]
+Label = Annotated[str, BeforeValidator(label, json_schema_input_type=str | bool | float)]
+Labels = Annotated[tuple[Label, ...], BeforeValidator(listed, json_schema_input_type=Label | list[Label])]
+FilePath = Annotated[Path, AfterValidator(beside_file)]

@@ -1,0 +1,1 @@
+"""Sources, the join of predictions to outcomes, calendar windows and subgroups."""

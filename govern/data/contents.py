@@ -1,0 +1,42 @@
+"""What a log holds, in a form small enough to remember between runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import pairwise
+
+from govern.config import limits
+from govern.config.task import Task
+from govern.data.calendar import Window, windows_from
+from govern.errors import InputError
+
+LONGEST_GAP = timedelta(days=5 * 366)
+
+
+@dataclass(frozen=True)
+class Contents:
+    """One window's."""
+
+    digest: str
+    newest: datetime
+    outcomes: list[tuple[datetime | None, str]]
+    """Digests by the midnight before which those outcomes were known; None where the log does not say."""
+
+    def as_of(self, moment: datetime) -> list[str]:
+        return [self.digest, *(digest for day, digest in self.outcomes if day is None or day <= moment)]
+
+
+def span(starts: Sequence[datetime], task: Task, label: str) -> list[Window]:
+    """Every window from the first that has predictions to the last, the empty ones between them too."""
+    if not starts or not task.window:
+        return []
+    for before, after in pairwise(starts):
+        if after - before > LONGEST_GAP:
+            raise InputError(
+                f"{label}: column '{task.columns.time}' jumps from {before:%Y-%m-%d} to {after:%Y-%m-%d}. "
+                "Correct or remove the rows with the stray date."
+            )
+    found = list(windows_from(starts[0], task.window, Window.starting(starts[-1], task.window).end))
+    if len(found) > limits.WINDOWS:
+        raise InputError(f"{label} spans {len(found):,} windows. The limit is {limits.WINDOWS:,}.")
+    return found

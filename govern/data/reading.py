@@ -1,0 +1,74 @@
+"""Read a source's columns in their roles, and hand the result over as `Rows`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from govern.config.task import Task
+from govern.data import casts, dates, sql
+from govern.data.casts import Kind
+from govern.data.labels import Labels
+from govern.data.rows import TRUE, Rows
+from govern.data.sources import Table
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What was learned about a log's columns. Its predictions and its reference are read alike."""
+
+    task: Task
+    labels: Labels
+    kinds: dict[str, Kind]
+
+    def columns(self, table: Table) -> dict[str, str]:
+        """SQL for `x0..`, the columns without a role, and for `unreadable`, the first that is not of its kind."""
+        found, broken = {}, ""
+        for at, (name, kind) in enumerate(self.kinds.items()):
+            if column := table.columns.get(name):
+                found[f"x{at}"] = casts.value(column, kind)
+                if kind != "text" and not casts.is_number(column) and column.type != "BOOLEAN":
+                    broken += f" WHEN x{at} IS NULL AND NOT {casts.blank(column)} THEN {at}"
+        return found | ({"unreadable": f"(CASE{broken} END)::SMALLINT"} if broken else {})
+
+    def roles(self, db: sql.Database, table: Table) -> dict[str, str]:
+        named, has = self.task.columns, table.columns
+        found = {}
+        for at, name in enumerate(named.score.values()):
+            score = casts.number(has[name])
+            if self.task.score_kind == "percent":
+                score = f"{score} / CASE WHEN contains({has[name].sql}::VARCHAR, '%') THEN 1 ELSE 100 END"
+            found[f"score{at}"] = score
+        if named.decision in has:
+            found["decision"] = self.labels.decision(db, table, named.decision)
+        if named.weight in has:
+            found["weight"] = casts.number(has[named.weight])
+        if named.treated in has:
+            found["treated"] = f"coalesce(lower({casts.identifier(has[named.treated])}) IN ({sql.texts(TRUE)}), false)"
+        if named.entity in has:
+            found["entity"] = casts.identifier(has[named.entity])
+        if named.version in has:
+            found["version"] = rf"regexp_replace({casts.identifier(has[named.version])}, '^[vV]\s*', '')"
+        return found
+
+    def known_at(self, db: sql.Database, table: Table) -> str:
+        """When each outcome became known; null where the log does not say."""
+        name = self.task.columns.outcome_time
+        if name not in table.columns:
+            return "NULL::TIMESTAMP"
+        read = dates.moment(db, table, name, self.task)
+        dates.refuse_unreadable(db, table, name, read, blank_is_fine=True)
+        return read
+
+    def rows(self, table: pa.Table) -> Rows:
+        names = {f"x{at}": name for at, name in enumerate(self.kinds)}
+        others = [key for key in table.column_names if key in names]
+        roles = table.drop_columns(others)
+        if "unreadable" in roles.column_names:
+            culprit = pa.array(list(self.kinds), pa.string()).take(roles["unreadable"])
+            roles = roles.drop_columns("unreadable").append_column("unreadable", culprit)
+        return Rows(roles, pa.table({names[key]: table[key] for key in others}), self.labels.names)
+
+
+def select(reads: Mapping[str, str], table: Table) -> str:
+    return f"SELECT {', '.join(f'{read} AS {sql.name(key)}' for key, read in reads.items())} FROM {table.relation}"

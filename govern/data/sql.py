@@ -1,0 +1,65 @@
+"""The DuckDB connection, and SQL in which users' text stays text."""
+
+import re
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import duckdb
+
+from govern.errors import InputError
+
+Database = duckdb.DuckDBPyConnection
+MEMORY = "1GB"
+"""Past this DuckDB spills to disk, so memory follows the largest window and not the history."""
+
+
+def connect(owner: object, timezone: str) -> Database:
+    """A private database that lasts, with its spill files, as long as `owner`."""
+    spill = tempfile.TemporaryDirectory(prefix="govern-")
+    db = duckdb.connect(
+        config={"autoinstall_known_extensions": False, "temp_directory": spill.name, "memory_limit": MEMORY}
+    )
+    db.execute(f"SET GLOBAL TimeZone = {text(timezone)}; SET enable_progress_bar = false")
+    weakref.finalize(owner, _close, db, spill)
+    return db
+
+
+def _close(db: Database, spill: tempfile.TemporaryDirectory[str]) -> None:
+    db.close()
+    spill.cleanup()
+
+
+def text(value: object) -> str:
+    return "'" + str(value).replace("'", "''") + "'"
+
+
+def texts(values: Iterable[object]) -> str:
+    return ", ".join(map(text, values))
+
+
+def name(column: str) -> str:
+    return '"' + column.replace('"', '""') + '"'
+
+
+@contextmanager
+def reading(label: str) -> Iterator[None]:
+    """Turn DuckDB's complaints, which quote whole rows, into a message that names only the place and the cause."""
+    try:
+        yield
+    except duckdb.OutOfMemoryException:
+        raise
+    except duckdb.Error as error:
+        message = str(error)
+        if line := re.search(r"CSV Error on Line: (\d+)", message):
+            file = re.search(r"^  file = (.*)$", message, re.M)
+            counts = re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", message)
+            cause = "a quote is not closed, or the line is not CSV"
+            if counts:
+                cause = f"the line has more fields than the header's {counts[1]}"
+            elif "unicode" in message.lower():
+                cause = "not UTF-8 text. Save the file as UTF-8"
+            raise InputError(f"{file[1] if file else label}:{line[1]}: {cause}.") from None
+        cause = "a value does not fit its column" if "Conversion" in message else message.splitlines()[0]
+        raise InputError(f"{label}: cannot be read: {cause}") from None

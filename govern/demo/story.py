@@ -1,0 +1,115 @@
+"""The demo's scenes. Each scores the months that have passed with the champion of the day, then runs the flow."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from govern.config.project import Project, load_project
+from govern.data.calendar import windows_from
+from govern.errors import InputError, ServiceError
+from govern.flows import run_flow
+from govern.flows.local import local_prefect
+from govern.pipeline.decisions import Actor, Decision
+from govern.pipeline.desk import Desk, monitor_key
+from govern.pipeline.run import Progress, Run
+from govern.registry import models
+from govern.registry.client import CHAMPION
+
+MONITOR, MODEL, START = "deposits", "deposit-closure", datetime(2025, 1, 1)
+MARK = ".govern-demo"
+INTRODUCTION = (
+    "All data in this demo is simulated. A bank predicts which deposit customers will leave within 60 days. "
+    "6% do, 15% can be contacted, a miss costs 120 and a needless contact 8."
+)
+
+
+@dataclass(frozen=True)
+class Scene:
+    as_of: datetime
+    text: str
+    approves: bool = False
+
+
+SCENES = (
+    Scene(datetime(2025, 7, 1), "January to April were healthy, and their outcomes are now final."),
+    Scene(datetime(2025, 9, 1), "Since May more customers have been leaving, of every kind.", approves=True),
+    Scene(datetime(2025, 11, 1), "October's export gave tenure in months, not years."),
+    Scene(
+        datetime(2026, 8, 1),
+        "In January the bank opened on the coast, where a new rate plan turns the usual warning signs around.",
+    ),
+)
+
+
+class Story:
+    def __init__(self, project: Project) -> None:
+        from govern.demo import bank
+
+        self.project, self.desk, self.scored_until = project, Desk.of(project), START
+        self.champion: Any = bank.first_model()
+        rows = bank.customers(datetime(2024, 12, 1), 20_000)
+        self._scored(rows).to_csv(project.folder / "data" / "validation.csv", index=False)
+        signature = models.signature(rows[bank.FEATURES], self.champion.predict_proba(rows[bank.FEATURES]))
+        with tempfile.TemporaryDirectory() as scratch:
+            models.save_estimator(self.champion, Path(scratch, "model"), None, None, signature, "predict_proba")
+            self.desk.registry.create_model(MODEL, "Simulated by `govern demo`.")
+            self.desk.registry.set_alias(
+                MODEL, CHAMPION, self.desk.registry.register(MODEL, Path(scratch, "model"), "demo", {})
+            )
+
+    def _scored(self, rows: Any) -> Any:
+        return rows.assign(p_close=self.champion.predict_proba(rows[list(self.champion.feature_names_in_)])[:, 1])
+
+    def play(self, scene: Scene, progress: Progress) -> Run:
+        from govern.demo import bank
+
+        data, delay = self.project.folder / "data", self.project.settings.monitors[MONITOR].outcomes_final_after
+        for month in windows_from(START, "month", scene.as_of):
+            rows = bank.customers(month.start)
+            if month.start >= self.scored_until:
+                logged = self._scored(bank.as_logged(rows, month.start)).drop(columns="closed")
+                logged.to_parquet(data / "scored" / f"{month.start:%Y-%m}.parquet", index=False)
+            if month.end + delay <= scene.as_of:
+                rows[["id", "closed"]].to_csv(data / "outcomes" / f"{month.start:%Y-%m}.csv", index=False)
+        self.scored_until = scene.as_of
+        found = run_flow(str(self.project.folder), MONITOR, scene.as_of, progress)
+        if found.errors:
+            raise ServiceError("\n".join(found.errors))
+        return found
+
+    def approve(self, scene: Scene) -> str:
+        reason = "The repair passed its tests."
+        version = Decision(self.desk, monitor_key(self.project, MONITOR), Actor("demo"), reason).approve(
+            effective=scene.as_of
+        )
+        with tempfile.TemporaryDirectory() as scratch:
+            self.champion = models.Saved(self.desk.registry.download(MODEL, version, Path(scratch))).load()
+        return version
+
+
+def _set_up(folder: Path) -> Project:
+    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+        again = "It holds an earlier demo: delete it, or name" if (folder / MARK).exists() else "Name"
+        raise InputError(f"{folder} is not empty. {again} another folder, as in `govern demo {folder.name}-2`.")
+    shutil.copytree(Path(__file__).with_name("project"), folder, dirs_exist_ok=True)
+    (folder / MARK).touch()
+    for name in ("scored", "outcomes"):
+        (folder / "data" / name).mkdir(parents=True)
+    return load_project(folder)
+
+
+@contextmanager
+def stage(folder: Path) -> Iterator[Story]:
+    """The demo has its own MLflow store and Prefect server, whatever the environment points to."""
+    project = _set_up(folder)
+    with ExitStack() as stack:
+        with ThreadPoolExecutor(1) as meanwhile:
+            story = meanwhile.submit(Story, project)
+            stack.enter_context(local_prefect(project.state / "prefect"))
+        yield story.result()

@@ -1,0 +1,95 @@
+"""Gather the matured rows that a repair may learn from, with the champion's score for each where it has a fair one."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+import numpy as np
+
+from govern.config.values import DAYS
+from govern.data import rows as row_tools
+from govern.data.log import ScoringLog
+from govern.data.rows import Rows
+from govern.ledger.tables import ModelVersion
+from govern.pipeline.job import Job
+from govern.pipeline.judging import distrust
+from govern.pipeline.pull import during, timeline
+from govern.pipeline.windows import by_version
+from govern.remedy import layers
+from govern.remedy.case import Case
+from govern.remedy.model import CannotRepair, Model, TooEarly
+
+RECENT = timedelta(days=120)
+MOST_ROWS = 2_000_000
+"""Older windows are left out once this many rows are gathered."""
+
+
+def _log(job: Job, inputs: list[str]) -> ScoringLog:
+    have = job.log.reading.kinds
+    return job.log if all(name in have for name in inputs) else job.open_log([*have, *inputs])
+
+
+def matured(job: Job, inputs: list[str], since: datetime, until: datetime) -> tuple[Rows, np.ndarray]:
+    """Labelled rows of final, valid windows, in time order, and the version that scored each."""
+    with job.desk.ledger.read() as book:
+        measured = [each.measured for each in book.windows(job.key)]
+        champions = timeline(book.reigns(job.model), "", job.monitor.timezone)
+    bad = {
+        each.window
+        for each in measured
+        if each.quarantined or not each.final or (each.rows > 100 and distrust(each, job.policy))
+    }
+    good = {each.window for each in measured if since < each.end <= until and not distrust(each, job.policy)} - bad
+    log, parts, versions = _log(job, inputs), [], []
+    for window in sorted(good, reverse=True):
+        for version, rows in by_version(job, log.rows(window, job.known_by), during(champions, window)):
+            usable = (rows.label >= 0) & (rows.time >= np.datetime64(since))
+            parts.append(rows.take(usable if rows.weight is None else usable & (rows.weight > 0)))
+            versions.append(np.full(len(parts[-1]), version))
+        if sum(map(len, parts)) >= MOST_ROWS:
+            break
+    if not sum(map(len, parts)):
+        raise TooEarly("no valid window has final outcomes yet")
+    rows = row_tools.concat(parts)
+    order = row_tools.time_order(rows)
+    return rows.take(order), np.concatenate(versions)[order]
+
+
+def raw_scores(
+    model: Model, own: ModelVersion, built: dict[str, ModelVersion], rows: Rows, versions: np.ndarray
+) -> np.ndarray:
+    """The base's scores: undone from the log where this base scored, recomputed elsewhere, and NaN on any row that
+    the base may have been trained on."""
+    raw, base = np.full(rows.scores.shape, np.nan), own.lineage.get("base", own.version)
+    for version in np.unique(versions).tolist():
+        lineage: dict[str, Any] = built[version].lineage if version in built else {}
+        if lineage.get("base", version) == base:
+            raw[versions == version] = layers.undo(lineage.get("layer"), rows.scores[versions == version])
+    trained = built[base].lineage.get("fitted") if base in built else None
+    if trained and model.can_score(rows):
+        unseen = np.isnan(raw[:, 0]) & (rows.time > np.datetime64(trained["to"]))
+        raw[unseen] = model.raw(rows.take(unseen))
+    return raw
+
+
+def _recent(job: Job, onset: datetime, until: datetime) -> datetime:
+    """Old harm may have changed its shape since, so held-out rows are sized by its last months alone."""
+    return max(onset, until - max(RECENT, 4 * timedelta(days=DAYS[job.monitor.window])))
+
+
+def gather(job: Job, version: str, onset: datetime, until: datetime) -> Case:
+    rows, versions = matured(job, job.shelf.inputs(version, job.monitor), datetime.min, until)
+    with job.desk.ledger.read() as book:
+        built = {each.version: each for each in book.versions(job.model)}
+    baseline, own = job.baseline(version), versions == version
+    champion = job.shelf.model(version, job.monitor, rows.take(own)).deciding(job.monitor, baseline.threshold)
+    if champion.layer != built[version].lineage.get("layer"):
+        raise CannotRepair("the champion has a calibration layer that this ledger does not know")
+    raw = raw_scores(champion, built[version], built, rows, versions)
+    scores = np.where(own[:, None], rows.scores, champion.calibrated(raw))
+    reference = baseline.profile.evidence if baseline.profile else None
+    prior = built[version].lineage.get("prior")
+    if not built[version].lineage and reference and (known := reference[()].samples[0].known).total:
+        prior = (np.bincount(known.label, known.weight, len(rows.labels)) / known.total).tolist()
+    return Case(
+        job.monitor, job.policy, champion, rows.with_scores(scores), raw, _recent(job, onset, until), reference, prior
+    )

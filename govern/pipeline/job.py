@@ -1,0 +1,167 @@
+"""One monitor as of one date, with all that its steps share."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from datetime import datetime, time, timedelta
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from govern.config.project import Monitor, Project
+from govern.config.task import Task
+from govern.data import files
+from govern.data.calendar import Window, now, to_local
+from govern.data.rows import Rows
+from govern.errors import InputError
+from govern.ledger.packing import unpack
+from govern.metrics.grouping import default_threshold
+from govern.metrics.profile import Profile, profile
+from govern.pipeline.desk import Desk, monitor_key
+from govern.policy.evidence import Version
+from govern.policy.load import PolicyFile, fit, load_policy
+from govern.policy.schema import Policy
+from govern.validation.checks import built_in, failure_text, failures
+from govern.validation.suites import Suite, load_suite
+
+if TYPE_CHECKING:
+    from govern.data.log import ScoringLog
+    from govern.pipeline.shelf import Shelf
+
+
+def digest(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:32]
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """The threshold and reference that belong to a version."""
+
+    threshold: float | None
+    profile: Profile | None
+
+
+@dataclass(eq=False)
+class Job:
+    project: Project
+    name: str
+    monitor: Monitor
+    policy: Policy
+    policy_file: PolicyFile
+    suite: Suite | None
+    desk: Desk
+    given_date: datetime | None = None
+    started: datetime = field(default_factory=now)
+    replay: bool = False
+    """A backtest: outcomes without a time stay hidden until final, and replayed champions rescore the rows."""
+    _baselines: dict[str, Baseline] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return f"Job({self.name})"
+
+    @property
+    def key(self) -> str:
+        return monitor_key(self.project, self.name)
+
+    @property
+    def model(self) -> str:
+        return self.monitor.model
+
+    @property
+    def as_of(self) -> datetime:
+        return self.given_date or to_local(self.started, self.monitor.timezone).replace(microsecond=0)
+
+    @property
+    def known_by(self) -> datetime:
+        """Outcomes count up to this midnight. A run for today takes all of today's."""
+        return self.given_date or datetime.combine(self.as_of.date() + timedelta(days=1), time())
+
+    def is_final(self, window: Window) -> bool:
+        return window.end + self.monitor.outcomes_final_after <= self.as_of
+
+    def problem(self, key: str, message: str) -> InputError:
+        return InputError(self.project.document.problem(("monitors", self.name, key), message))
+
+    @cached_property
+    def task_settings(self) -> dict[str, Any]:
+        return self.monitor.model_dump(mode="json", include=set(Task.model_fields), exclude_defaults=True) | {
+            "window": self.monitor.window
+        }
+
+    @cached_property
+    def settings_digest(self) -> str:
+        """Of every setting that changes what is measured."""
+        return digest(self.task_settings, self.suite and self.suite.document.data)
+
+    def signature(self, *keys: str) -> Any:
+        """Changes whenever those sources do."""
+        found = []
+        for key in keys:
+            if source := getattr(self.monitor, key):
+                try:
+                    found.append([source.model_dump(exclude={"url"}), files.find(source.path)])
+                except InputError as error:
+                    raise self.problem(key, f"{key}: {error}") from None
+        return found
+
+    def open_log(self, extra: list[str]) -> "ScoringLog":
+        from govern.data.log import ScoringLog
+
+        monitor = self.monitor
+        self.signature("predictions", "outcomes", "reference")
+        return ScoringLog(monitor, monitor.predictions, monitor.outcomes, monitor.reference, extra)
+
+    @cached_property
+    def log(self) -> "ScoringLog":
+        roles = {*self.monitor.columns.score.values(), self.monitor.columns.outcome, self.monitor.columns.time}
+        log = self.open_log([name for name in (self.suite.columns if self.suite else ()) if name not in roles])
+        if self.suite:
+            self.suite.require_columns(self.monitor, log.header)
+        return log
+
+    @cached_property
+    def shelf(self) -> "Shelf":
+        from govern.pipeline.shelf import MlflowShelf
+
+        return MlflowShelf(self.desk.registry, self.model)
+
+    @cached_property
+    def reference(self) -> Rows | None:
+        rows = self.log.reference()
+        if rows is not None and failures(checks := built_in(rows, self.monitor)):
+            raise self.problem("reference", f"the reference fails its checks. {failure_text(checks)}.")
+        return rows
+
+    @cached_property
+    def configured(self) -> Baseline:
+        """What govern.yaml gives each version that govern did not build."""
+        rows = self.reference
+        sized_by = rows
+        if rows is None and self.monitor.threshold is None and (self.monitor.capacity or self.monitor.priced):
+            every = (self.log.rows(window, self.known_by) for window in self.log.windows())
+            sized_by = next((each for each in every if not failures(built_in(each, self.monitor))), None)
+        threshold = default_threshold(self.monitor, sized_by)
+        return Baseline(threshold, None if rows is None else profile(rows, self.monitor, threshold))
+
+    def baseline(self, version: str) -> Baseline:
+        if version not in self._baselines:
+            with self.desk.ledger.read() as book:
+                built = book.version(self.model, version)
+                stored = Baseline(built.threshold, unpack(built.profile, Profile)) if built and built.profile else None
+            self._baselines[version] = stored or self.configured
+        return self._baselines[version]
+
+    def version(self, version: str) -> Version:
+        baseline = self.baseline(version)
+        return Version(self.monitor, baseline.threshold, baseline.profile.evidence if baseline.profile else None)
+
+
+def open_job(project: Project, name: str, as_of: datetime | None = None, desk: Desk | None = None) -> Job:
+    """Read a monitor's policy and suite. No data is read, and no service is called."""
+    monitor = project.settings.monitors[name]
+    for key in ("policy", "expectations"):
+        if (path := getattr(monitor, key)) and not path.is_file():
+            raise InputError(project.document.problem(("monitors", name, key), f"{key}: {path} does not exist."))
+    file = load_policy(monitor.policy)
+    policy, monitor = fit(file, monitor, project.settings.channels)
+    suite = load_suite(monitor.expectations) if monitor.expectations else None
+    return Job(project, name, monitor, policy, file, suite, desk or Desk.of(project), as_of)

@@ -1,0 +1,117 @@
+"""Step 1: find which closed windows are new or changed. Nothing is written."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from govern.data.calendar import Window, to_local
+from govern.data.contents import Contents, span
+from govern.errors import InputError, UsageError
+from govern.ledger.packing import unpack
+from govern.ledger.tables import Reign
+from govern.pipeline.job import Job, digest
+
+Timeline = list[tuple[datetime, str]]
+"""From when each version was champion, in the monitor's time."""
+
+
+@dataclass(frozen=True)
+class Pulled:
+    """Remembered between runs, so that sources which have not changed are not read."""
+
+    signature: str
+    reference: str
+    contents: dict[datetime, Contents]
+
+
+@dataclass(frozen=True)
+class Due:
+    """One closed window."""
+
+    window: Window
+    fingerprint: str
+    final: bool
+    champions: Timeline
+
+
+@dataclass(frozen=True)
+class Plan:
+    pulled: Pulled
+    champion: str
+    alias: str | None
+    """Where MLflow's alias points, which should be the champion."""
+    windows: list[Due]
+    unmeasured: list[Due]
+
+
+def timeline(reigns: Sequence[Reign], first: str, zone: str) -> Timeline:
+    """Rows older than the first run belong to the champion of that run."""
+    return [
+        (datetime.min, reigns[0].version if reigns else first),
+        *((to_local(reign.at, zone), reign.version) for reign in reigns[1:]),
+    ]
+
+
+def during(champions: Timeline, window: Window) -> Timeline:
+    before = [version for since, version in champions if since <= window.start]
+    return [
+        (window.start, before[-1]),
+        *((since, version) for since, version in champions if window.start < since < window.end),
+    ]
+
+
+def _read(job: Job, remembered: Pulled | None) -> Pulled:
+    signature = digest(job.settings_digest, job.signature("predictions", "outcomes", "reference"))
+    if remembered and remembered.signature == signature:
+        return remembered
+    if job.suite:
+        job.suite.verify()
+    contents = job.log.contents
+    if not contents:
+        raise job.problem("predictions", f"{job.log.predictions.label} has no rows.")
+    job.baseline("")  # a bad reference must be found before anything is written
+    return Pulled(signature, job.log.reference_digest(), contents)
+
+
+def pull(job: Job) -> Plan:
+    with job.desk.ledger.read() as book:
+        state, reigns = book.monitor(job.key), book.reigns(job.model)
+    if (
+        state
+        and state.as_of
+        and state.ran_at
+        and job.as_of.date() < min(state.as_of, to_local(state.ran_at, job.monitor.timezone)).date()
+    ):
+        raise UsageError(
+            f"{job.name} has been run as of {state.as_of:%Y-%m-%d}, and cannot go back. "
+            "To replay the past use `govern backtest`."
+        )
+    job.signature("predictions", "outcomes", "reference")
+    try:
+        alias = job.desk.registry.champion(job.model)
+    except InputError as error:
+        raise job.problem("model", str(error)) from None
+    if alias is None and not reigns:
+        raise job.problem(
+            "model", f"model '{job.model}' has no alias 'champion'. Give it to the version in production."
+        )
+    pulled = _read(job, unpack(state.pulled, Pulled) if state and state.pulled else None)
+    champions = timeline(reigns, alias or "", job.monitor.timezone)
+    windows = []
+    starts = [start for start in pulled.contents if start < job.as_of]
+    for window in span(starts, job.monitor, job.name):
+        if window.end <= job.as_of:
+            final, held = job.is_final(window), pulled.contents.get(window.start)
+            reigning = during(champions, window)
+            parts = (
+                job.settings_digest,
+                pulled.reference,
+                window.start,
+                final,
+                reigning,
+                held and held.as_of(job.known_by),
+            )
+            windows.append(Due(window, digest(*parts), final, reigning))
+    with job.desk.ledger.read() as book:
+        done = {each.fingerprint for each in book.measured(job.key, [due.fingerprint for due in windows])}
+    return Plan(pulled, champions[-1][1], alias, windows, [due for due in windows if due.fingerprint not in done])

@@ -1,0 +1,70 @@
+"""Where a job gets models and puts challengers: MLflow, or in a backtest, memory."""
+
+import json
+import tempfile
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from govern.config.task import Task
+from govern.data.rows import Rows
+from govern.registry.client import Registry, Run
+from govern.registry.models import Saved
+
+if TYPE_CHECKING:
+    from govern.remedy.model import Model
+
+
+class Shelf(Protocol):
+    def inputs(self, version: str, task: Task) -> list[str]: ...
+    def model(self, version: str, task: Task, rows: Rows) -> "Model": ...
+    def add(self, model: "Model", rows: Rows, key: str, lineage: dict[str, Any]) -> tuple[str, str | None]: ...
+    def rescored(self, version: str, rows: Rows) -> Rows: ...
+
+
+class MlflowShelf:
+    def __init__(self, registry: Registry, name: str) -> None:
+        self.registry, self.name = registry, name
+        self._opened: dict[str, tuple[Saved | None, Any]] = {}
+
+    @cached_property
+    def _scratch(self) -> tempfile.TemporaryDirectory[str]:
+        return tempfile.TemporaryDirectory(prefix="govern-")
+
+    def _folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self._scratch.name))
+
+    def _open(self, version: str) -> tuple[Saved | None, Any]:
+        from govern.remedy.champion import load
+
+        if version not in self._opened:
+            folder = self.registry.download(self.name, version, self._folder())
+            saved = Saved(folder) if (folder / "MLmodel").exists() else None
+            self._opened[version] = saved, saved and load(saved)
+        return self._opened[version]
+
+    def inputs(self, version: str, task: Task) -> list[str]:
+        from govern.remedy.champion import input_names
+
+        return input_names(*self._open(version), task)
+
+    def model(self, version: str, task: Task, rows: Rows) -> "Model":
+        from govern.remedy.champion import open_model
+
+        return open_model(*self._open(version), task, rows)
+
+    def add(self, model: "Model", rows: Rows, key: str, lineage: dict[str, Any]) -> tuple[str, str | None]:
+        """Register a challenger. Returns its version, and the run that holds its lineage and its report."""
+        folder, notes = self._folder() / "model", self._folder()
+        model.save(folder, rows)
+        (notes / "lineage.json").write_text(json.dumps(lineage, indent=1))
+        tags = {f"govern.{name}": str(lineage[name]) for name in ("parent", "action", "method")}
+        tags["govern.finding"] = ", ".join(map(str, lineage["findings"]))
+        tags |= {f"govern.data.{name}": str(value) for name, value in lineage["fitted"].items()}
+        run_id = self.registry.log_run(
+            self.name, None, Run(key, f"{lineage['action']} version {lineage['parent']}", tags), notes
+        )
+        return self.registry.register(self.name, folder, key, tags, run_id), run_id
+
+    def rescored(self, version: str, rows: Rows) -> Rows:
+        return rows

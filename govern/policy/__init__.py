@@ -1,0 +1,1 @@
+"""The policy language, and judging evidence under it. Only `load` reads files."""

@@ -1,0 +1,183 @@
+"""Read a policy and the policies it extends, and fit it to a monitor."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from govern.config import yamlfile
+from govern.config.project import Monitor
+from govern.config.starters import starters
+from govern.config.task import Cut
+from govern.config.yamlfile import Document
+from govern.errors import InputError, suggest
+from govern.metrics.registry import METRICS
+from govern.policy.schema import EVERY_PROTECTED, EVERY_SUBGROUP, LIMITS, Policy, Rule
+
+
+@dataclass(frozen=True)
+class PolicyFile:
+    policy: Policy
+    documents: tuple[Document, ...]
+    """The file itself, then those it extends."""
+
+    def problem(self, rule: Rule | None, key: str, message: str) -> str:
+        """Located in the nearest file that writes that key."""
+        places = [
+            (document, place)
+            for document in self.documents
+            for place in (
+                [
+                    ("rules", at)
+                    for at, data in enumerate(document.data.get("rules", ()))
+                    if str(data["name"]).strip() == rule.name
+                ]
+                if rule
+                else [()]
+            )
+        ]
+        document, place = next((found for found in places if (*found[1], key) in found[0].lines), places[0])
+        return document.problem((*place, key), message)
+
+
+def load_policy(path: Path, within: tuple[Path, ...] = ()) -> PolicyFile:
+    document, parent, problems = yamlfile.read(path), None, []
+    if isinstance(name := document.data.get("extends"), str):
+        parent = _parent(document, name, (*within, path.resolve()))
+        _inherit(document.data, parent)
+    rules = document.data.get("rules")
+    names = [
+        str(rule.get("name")) if isinstance(rule, dict) else None for rule in (rules if isinstance(rules, list) else ())
+    ]
+    times = Counter(names)
+    problems += [
+        document.problem(("rules", at, "name"), f"another rule is named '{name}' too.")
+        for at, name in enumerate(names)
+        if name not in (None, "None") and times[name] > 1 and names.index(name) < at
+    ]
+    try:
+        policy = document.parse(Policy)
+    except InputError as error:
+        raise InputError("\n".join([str(error), *problems])) from None
+    inherited = {rule.name: rule for rule in parent.policy.rules} if parent else {}
+    problems += [
+        document.problem(("drop",), f"no inherited rule is named '{name}'. {suggest(name, inherited)}")
+        for name in policy.drop
+        if name not in inherited
+    ]
+    merged = {name: rule for name, rule in inherited.items() if name not in policy.drop} | {
+        rule.name: rule for rule in policy.rules
+    }
+    if not merged:
+        problems.append(document.problem(("rules",), "a policy needs at least one rule."))
+    if problems:
+        raise InputError("\n".join(problems))
+    return PolicyFile(
+        policy.model_copy(update={"rules": tuple(merged.values())}), (document, *(parent.documents if parent else ()))
+    )
+
+
+def _parent(document: Document, name: str, chain: tuple[Path, ...]) -> PolicyFile:
+    path = document.path.parent / name
+    if not path.is_file():
+        near = {file.name for file in document.path.parent.glob("*.y*ml")} or {
+            file.name for file in starters("policies").glob("*.yaml")
+        }
+        raise InputError(
+            document.problem(("extends",), f"extends '{name}', which does not exist. {suggest(name, sorted(near))}")
+        )
+    if path.resolve() in chain:
+        raise InputError(document.problem(("extends",), f"extends '{name}', which leads back to this policy."))
+    return load_policy(path, chain)
+
+
+def _inherit(data: dict[str, Any], parent: PolicyFile) -> None:
+    """Fill in what the child leaves out. A rule of the same name keeps its other keys; a new limit replaces the old."""
+    written = parent.policy.written()
+    before = {rule["name"]: rule for rule in written.pop("rules")}
+    data.update(written | data)
+    for rule in data["rules"] if isinstance(data.get("rules"), list) else ():
+        if isinstance(rule, dict):
+            replaced = LIMITS if any(key in rule for key in LIMITS) else ()
+            kept = {key: value for key, value in before.get(str(rule.get("name")), {}).items() if key not in replaced}
+            rule.update(kept | rule)
+
+
+def subgroups_of(rule: Rule, monitor: Monitor) -> list[tuple[Cut, ...]]:
+    """The rule's subgroups. A bare name takes the monitor's bands for that column, and its order of columns."""
+    declared = {frozenset(cut.column for cut in cuts): cuts for cuts in monitor.subgroups}
+    banded = {cut.column: cut for cuts in monitor.subgroups for cut in cuts}
+    found: list[tuple[Cut, ...]] = []
+    for cuts in rule.for_each:
+        columns = [cut.column for cut in cuts]
+        if columns == [EVERY_SUBGROUP] and EVERY_SUBGROUP not in banded:
+            found += monitor.subgroups
+        elif columns == [EVERY_PROTECTED] and EVERY_PROTECTED not in banded:
+            found += [(banded.get(name, Cut(column=name)),) for name in monitor.protected]
+        elif any(cut.edges for cut in cuts):
+            found.append(cuts)
+        else:
+            found.append(declared.get(frozenset(columns), tuple(banded.get(cut.column, cut) for cut in cuts)))
+    return list(dict.fromkeys(found))
+
+
+def _misfits(rule: Rule, monitor: Monitor, channels: Collection[str]) -> Iterator[tuple[str, str]]:
+    metric, scores = METRICS[rule.metric], list(monitor.columns.score.values())
+    if lacking := metric.lacks(monitor):
+        yield "metric", f"{rule.metric} needs {lacking} in govern.yaml."
+    if "probabilities" in metric.needs and not monitor.probabilities:
+        yield "metric", f"{rule.metric} needs probabilities, and this monitor's score is a rank."
+    if ("reference" in metric.needs or "change" in rule.limit.kind) and not monitor.reference:
+        yield "metric", f"'{rule.name}' needs a `reference` in govern.yaml."
+    known = [*(cut.column for cuts in monitor.subgroups for cut in cuts), *monitor.protected, *monitor.features]
+    for cut in (
+        cut for cuts in subgroups_of(rule, monitor) for cut in cuts if cut.column not in known and not cut.edges
+    ):
+        yield "for_each", f"'{cut.column}' is not among the monitor's subgroups. {suggest(cut.column, known)}"
+    if rule.metric == "flag_rate" and not rule.feature:
+        yield "metric", "flag_rate needs the flag's column under `feature`."
+    elif rule.feature and metric.by_class:
+        yield "feature", f"{rule.metric} is not about a feature. Use `for_each` for subgroups, or `class` for a class."
+    elif "reference" in metric.needs and not metric.by_class:
+        drifting = [*monitor.features, *scores, "score"]
+        for name in (name for name in rule.feature if name not in drifting):
+            yield "feature", f"'{name}' is not among the monitor's features. {suggest(name, drifting)}"
+    for name in (name for name in rule.of_class if name not in monitor.classes):
+        yield "class", f"'{name}' is not among the monitor's classes. {suggest(name, monitor.classes)}"
+    if rule.of_class and not metric.by_class:
+        yield "class", f"{rule.metric} is not measured by class."
+    for name in (name for name in rule.notify or () if name not in channels):
+        yield "notify", f"govern.yaml has no channel '{name}'. {suggest(name, channels)}"
+    if rule.action == "rethreshold" and (monitor.classes or not (monitor.priced or monitor.capacity)):
+        yield "action", "rethreshold needs a single score column, and `costs` or `capacity` in govern.yaml."
+    if rule.action == "recalibrate" and not monitor.probabilities:
+        yield "action", "a rank has no calibration to repair."
+
+
+def fit(file: PolicyFile, monitor: Monitor, channels: Collection[str]) -> tuple[Policy, Monitor]:
+    """The policy with its subgroups spelled out, and the monitor made to measure all that the policy asks for."""
+    policy = file.policy
+    problems = [file.problem(rule, *misfit) for rule in policy.rules for misfit in _misfits(rule, monitor, channels)]
+    problems += [
+        file.problem(None, "notify", f"govern.yaml has no channel '{name}'. {suggest(name, channels)}")
+        for name in policy.notify or ()
+        if name not in channels
+    ]
+    if problems:
+        raise InputError("\n".join(problems))
+    # "Every subgroup" of a monitor that has none asks for nothing.
+    rules = [
+        rule.model_copy(update={"for_each": tuple(cuts)})
+        for rule in policy.rules
+        if (cuts := subgroups_of(rule, monitor)) or not rule.for_each
+    ]
+    if not rules:
+        raise InputError(file.problem(None, "rules", "no rule applies, since the monitor has no such subgroups."))
+    subgroups = dict.fromkeys([*monitor.subgroups, *(cuts for rule in rules for cuts in rule.for_each)])
+    flags = dict.fromkeys(
+        [*monitor.flags, *(name for rule in rules if rule.metric == "flag_rate" for name in rule.feature)]
+    )
+    return policy.model_copy(update={"rules": tuple(rules)}), monitor.model_copy(
+        update={"subgroups": tuple(subgroups), "flags": tuple(flags)}
+    )

@@ -1,0 +1,130 @@
+"""MLflow model folders: open one, and write one that callers can use in its place."""
+
+import shutil
+import tempfile
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import version as installed
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Saved:
+    """A model version's folder on this machine."""
+
+    folder: Path
+
+    @cached_property
+    def meta(self) -> Any:
+        from mlflow.models import Model
+
+        return Model.load(str(self.folder))
+
+    @property
+    def is_sklearn(self) -> bool:
+        return "sklearn" in self.meta.flavors
+
+    @property
+    def pyfunc_settings(self) -> dict[str, Any]:
+        return dict(self.meta.flavors.get("python_function", {}))
+
+    @property
+    def input_types(self) -> dict[str, str]:
+        """By the signature, where it names columns."""
+        schema = self.meta.signature and self.meta.signature.inputs
+        if not schema or schema.is_tensor_spec() or not schema.has_input_names():
+            return {}
+        return {column.name: getattr(column.type, "name", "string") for column in schema.inputs}
+
+    @property
+    def example(self) -> Any:
+        return self.meta.load_input_example(str(self.folder))
+
+    def load(self) -> Any:
+        """The estimator itself where there is one with probabilities, else the pyfunc."""
+        import mlflow
+
+        with warnings.catch_warnings(action="ignore"):
+            return (
+                mlflow.sklearn.load_model(str(self.folder))
+                if self.is_sklearn
+                else mlflow.pyfunc.load_model(str(self.folder))
+            )
+
+    def requirements(self, *more: str) -> list[str]:
+        """Its own, with `more` pinned to what is installed here, since that is what wrote the new model."""
+        file = self.folder / "requirements.txt"
+        lines = (
+            [line for line in file.read_text().splitlines() if line.strip() and not line.startswith("-")]
+            if file.exists()
+            else []
+        )
+        return [line for line in lines if not any(line.split("==")[0].strip() == name for name in more)] + pinned(*more)
+
+    def code(self, apart_from: str) -> list[str]:
+        return [
+            str(path)
+            for path in sorted((self.folder / "code").glob("*"))
+            if path.name not in (apart_from, "__pycache__")
+        ]
+
+
+def pinned(*packages: str) -> list[str]:
+    return [f"{name}=={installed(name)}" for name in packages]
+
+
+def signature(inputs: Any, outputs: Any) -> Any:
+    """Types only: no example is saved, since that would be a customer's row."""
+    from mlflow.models import infer_signature
+
+    with warnings.catch_warnings(action="ignore"):
+        return infer_signature(inputs, outputs)
+
+
+def save_estimator(
+    estimator: Any, folder: Path, like: Saved | None, code: Path | None, signed: Any, method: str
+) -> None:
+    """With the scikit-learn flavour, in `like`'s format."""
+    import mlflow.sklearn
+    import skops.io
+
+    form = (
+        like.meta.flavors["sklearn"].get("serialization_format", "cloudpickle") if like and like.is_sklearn else "skops"
+    )
+    needs = ("mlflow", "numpy", "pandas", "scipy", "scikit-learn", "skops" if form == "skops" else "cloudpickle")
+    with warnings.catch_warnings(action="ignore"):
+        mlflow.sklearn.save_model(
+            estimator,
+            str(folder),
+            code_paths=[*(like.code(code.name) if like and code else ()), *([str(code)] if code else ())] or None,
+            serialization_format=form,
+            skops_trusted_types=skops.io.get_untrusted_types(data=skops.io.dumps(estimator))
+            if form == "skops"
+            else None,
+            signature=signed or False,
+            pip_requirements=like.requirements(*needs) if like else pinned(*needs),
+            pyfunc_predict_fn=method,
+        )
+
+
+def save_wrapper(folder: Path, code: Path, plan: str, base: Saved | None, signed: Any) -> None:
+    """A pyfunc that `code` loads from its plan and, where there is one, a copy of the base model."""
+    import mlflow.pyfunc
+
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
+        data = Path(scratch, "repaired")
+        data.mkdir()
+        (data / "plan.json").write_text(plan)
+        if base:
+            shutil.copytree(base.folder, data / "base", ignore=shutil.ignore_patterns("*input_example*", "__pycache__"))
+        needs = ("mlflow", "numpy", "pandas")
+        mlflow.pyfunc.save_model(
+            str(folder),
+            loader_module=code.stem,
+            data_path=str(data),
+            code_paths=[str(code)],
+            signature=signed,
+            pip_requirements=base.requirements(*needs) if base else pinned(*needs),
+        )

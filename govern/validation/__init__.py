@@ -1,0 +1,1 @@
+"""Data checks: the built-in ones, and every call to Great Expectations."""

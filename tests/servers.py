@@ -1,0 +1,74 @@
+"""Loopback servers that stand where Slack and a mail relay would."""
+
+import json
+import threading
+from email import message_from_bytes, policy
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from aiosmtpd.controller import Controller
+
+from govern.processes import free_port
+
+
+class Hook:
+    """Keeps what it accepts. `replies` are the statuses to give first."""
+
+    def __init__(self):
+        self.received, self.replies, self.requests = [], [], []
+        hook = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                status = hook.replies.pop(0) if hook.replies else 200
+                hook.requests.append((self.path, self.headers, body))
+                if status == 200 and body:
+                    hook.received.append(json.loads(body))
+                self.send_response(status)
+                self.send_header("Retry-After", "1")
+                self.send_header("Content-Length", "2")
+                self.end_headers()
+                self.wfile.write(b"ok")
+
+            do_GET = do_POST
+
+            def log_message(self, *arguments):
+                pass
+
+        self.server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server.server_port}/services/SECRET-PATH"
+        threading.Thread(target=self.server.serve_forever, args=(0.02,), daemon=True).start()
+
+    def stop(self):
+        self.server.shutdown()
+        self.server.server_close()
+
+
+class Mailbox:
+    """`refuse` maps an address to the reply that it gets."""
+
+    def __init__(self, **options):
+        self.received, self.recipients, self.refuse, self.options = [], [], {}, options
+        self.port = free_port()
+        self.url = f"smtp://127.0.0.1:{self.port}"
+        self.start()
+
+    def start(self):
+        self.controller = Controller(self, "127.0.0.1", self.port, **self.options)
+        self.controller.start()
+
+    def stop(self):
+        self.controller.stop(no_assert=True)
+
+    async def handle_RCPT(self, server, session, envelope, address, options):
+        if address not in self.refuse:
+            envelope.rcpt_tos.append(address)
+        return self.refuse.get(address, "250 OK")
+
+    async def handle_DATA(self, server, session, envelope):
+        self.received.append(message_from_bytes(envelope.content, policy=policy.default))
+        self.recipients.append(envelope.rcpt_tos)
+        return "250 OK"
+
+    def texts(self):
+        return [mail.get_body(("plain",)).get_content() for mail in self.received]
