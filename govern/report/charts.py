@@ -158,13 +158,13 @@ def curves(
     x: str,
     y: str,
     marks: dict[str, float] | None = None,
-    floor: float | None = None,
+    span: tuple[float, float] | None = None,
 ) -> None:
     for (label, points), colour, style in zip(lines.items(), (BLUE, GREY, INK), ("-", "--", ":"), strict=False):
         axes.plot(*points, style, color=colour, label=label or None)
     for (label, mark), colour, style in zip((marks or {}).items(), (INK, ORANGE), ("-", "--"), strict=False):
         axes.axvline(mark, color=colour, linestyle=style, linewidth=1, label=label)
     axes.set(xlabel=x, ylabel=y)
-    if floor is not None:
-        axes.set_ylim(bottom=floor)
+    if span:
+        axes.set_ylim(span)
     _legend(axes)

@@ -42,7 +42,10 @@ def paragraphs(sheet: Sheet, links: Mapping[str, str]) -> list[str]:
             f"{reign.at:%Y-%m-%d}: {escaped(reign.reason)}"
         )
     if sheet.windows:
-        lines = [f"- {SYMBOLS[line.status]} {line.status}: **{escaped(line.rule.name)}.** {escaped(line.text)}" for line in sheet.rules]
+        lines = [
+            f"- {SYMBOLS[line.status]} {line.status}: **{escaped(line.rule.name)}.** {escaped(line.text)}"
+            for line in sheet.rules
+        ]
         found.append("\n".join(lines))
     return found
 

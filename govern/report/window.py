@@ -6,8 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-
 from govern.config.task import Task
 from govern.data.subgroups import GroupKey, describe
 from govern.metrics import curves, money
@@ -194,10 +192,10 @@ class WindowView:
                 lines,
                 "recall",
                 "precision",
-                floor=0,
+                span=(0, 1.03),
             )
             if task.probabilities:
-                net = curves.decision_curve(sample)
+                net, most = curves.decision_curve(sample), sample.events.total / sample.known.total
                 lines = {
                     "model": (net["threshold"], net["net_benefit"]),
                     "flag all": (net["threshold"], net["flag_all"]),
@@ -210,7 +208,7 @@ class WindowView:
                     lines,
                     "threshold",
                     "net benefit",
-                    floor=-0.15 * float(np.abs(net["net_benefit"]).max()) - 1e-3,
+                    span=(-0.2 * most, 1.1 * most),
                 )
 
     def _ranked(self, metric: str) -> dict[str, Point]:
