@@ -1,9 +1,10 @@
 """The command line: parse, call, show. Each command imports what it needs, so that `--help` is quick."""
 
+import os
 import signal
 import sys
 
-from govern.cli import monitoring, projects, review  # noqa: F401
+from govern.cli import assess, monitoring, projects, review  # noqa: F401
 from govern.cli.common import app, complain
 from govern.errors import GovernError
 
@@ -11,6 +12,7 @@ from govern.errors import GovernError
 def main(arguments: list[str] | None = None) -> None:
     # As an exception, a polite kill also stops the servers that a command started.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
     try:
         app(arguments, prog_name="govern")
     except GovernError as error:

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
-from govern.config import yamlfile
+from govern.config import limits, yamlfile
 from govern.config.task import Columns, Period, SourceSetting, Task
 from govern.config.values import Duration, FilePath, Label, Labels
 from govern.config.yamlfile import VARIABLE, Document, Place, Strict, shown
@@ -79,7 +79,7 @@ class Monitor(Task):
     schedule: str | None = None
     owner: str | None = None
     tier: Label | None = None
-    smallest_group: int = Field(20, ge=1)
+    smallest_group: int = Field(limits.SMALLEST_GROUP, ge=1)
 
 
 class Settings(Strict):

@@ -53,6 +53,14 @@ class Document:
             raise InputError("\n".join(self.problem(*item) for item in found)) from None
 
 
+def parse_arguments(model: type[Model], arguments: Mapping[str, Any]) -> Model:
+    """Settings that come from a call, and so have no file or line."""
+    try:
+        return model.model_validate(arguments)
+    except ValidationError as error:
+        raise InputError("\n".join(message for _, message in explain(error, model))) from None
+
+
 def shown(path: Path | str) -> str:
     """A path as the user would type it here."""
     path = Path(path)

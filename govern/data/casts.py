@@ -70,7 +70,7 @@ def number(column: Column) -> str:
 
 def value(column: Column, kind: Kind) -> str:
     if kind == "text":
-        return trimmed(column) if not is_number(column) else identifier(column)
+        return identifier(column) if is_number(column) else f"{column.sql}::VARCHAR"  # `Reading.rows` trims it
     return number(column) if kind == "number" else f"try_cast({trimmed(column)} AS BOOLEAN)"
 
 
@@ -82,7 +82,7 @@ def kind_of(db: sql.Database, table: Table, name: str) -> Kind | None:
     numbers, booleans, codes = db.execute(
         f"SELECT avg(({number(column)} IS NOT NULL)::INT), avg((lower({trimmed(column)}) IN ('true', 'false'))::INT), "
         rf"bool_or(regexp_full_match({trimmed(column)}, '0\d+|\d{{16,}}')) "
-        f"FROM (FROM {table.relation} WHERE NOT {blank(column)} LIMIT 1000)"
+        f"FROM (FROM {table.relation} WHERE NOT {blank(column)} LIMIT 500)"
     ).fetchall()[0]
     if numbers is None:
         return None

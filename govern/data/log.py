@@ -4,7 +4,10 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 from functools import cached_property
 from itertools import pairwise
+from threading import Lock
 from typing import Any
+
+import numpy as np
 
 from govern.config.task import Source, Task
 from govern.data import casts, dates, labels, sql
@@ -17,6 +20,7 @@ from govern.errors import InputError
 
 ALL_TIME = Window(datetime(1, 1, 1), datetime(9999, 1, 1))
 """The one window of a log that is not cut by time."""
+BATCH_ROWS = 300_000
 
 
 class ScoringLog:
@@ -30,7 +34,7 @@ class ScoringLog:
         reference: Source | Any = None,
         extra: Collection[str] = (),
     ) -> None:
-        self.task, self.db = task, sql.connect(self, task.timezone)
+        self.task, self.db, self._turn = task, sql.connect(self, task.timezone), Lock()
         named = task.columns
         scores, outcome = list(named.score.values()), _given(named.outcome, named.outcome_time)
         roles = _given(named.id, named.time, named.version, named.decision, named.weight, named.entity, named.treated)
@@ -166,9 +170,36 @@ class ScoringLog:
             found[start].outcomes.append((day, str(digest)))
         return found
 
+    def batches(self, windows: Sequence[Window]) -> list[list[Window]]:
+        """Small windows are read a few at a time, since a file gives up its rows in large blocks anyway."""
+        found: list[list[Window]] = []
+        held = 0
+        for window in windows:
+            size = self.sizes.get(window.start, 0)
+            if not found or held + size > BATCH_ROWS or self.task.columns.entity or found[-1][-1].end != window.start:
+                found.append([])
+                held = 0
+            found[-1].append(window)
+            held += size
+        return found
+
     def rows(self, window: Window, as_of: datetime = ALL_TIME.end) -> Rows:
         """The window's predictions, each with the outcome known by `as_of`, if any."""
-        within = f'"time" >= {_at(window.start)} AND "time" < {_at(window.end)}'
+        return self.read([window], as_of)[0]
+
+    def read(self, batch: Sequence[Window], as_of: datetime = ALL_TIME.end) -> list[Rows]:
+        """The same for each window of one of `batches`. Threads may call this, and take turns."""
+        with self._turn, sql.reading(self.predictions.label):
+            table = self.db.sql(self._query(Window(batch[0].start, batch[-1].end), as_of)).to_arrow_table()
+        rows = self.reading.rows(table)
+        if len(batch) == 1:
+            return [rows]
+        places = np.searchsorted(np.array([window.end for window in batch], "datetime64[us]"), rows.time, "right")
+        order = np.argsort(places.astype(np.int16), kind="stable")
+        return [rows.take(at) for at in np.split(order, np.cumsum(np.bincount(places, minlength=len(batch)))[:-1])]
+
+    def _query(self, span: Window, as_of: datetime) -> str:
+        within = f'"time" >= {_at(span.start)} AND "time" < {_at(span.end)}'
         if self._answers == "scored":
             label = f"CASE WHEN {_known_by(as_of)} THEN label ELSE {UNLABELLED} END"
             query = f"SELECT * EXCLUDE (start, known) REPLACE (({label})::TINYINT AS label) FROM scored WHERE {within}"
@@ -179,17 +210,16 @@ class ScoringLog:
             latest = (
                 f"SELECT id, CASE WHEN ({top} & 127) + ({bottom} & 127) = 127 THEN ({top} & 127) - 64 "
                 f"ELSE {CONFLICTING} END AS label FROM answers "
-                f"WHERE start = {_at(window.start)} AND {_known_by(as_of)} GROUP BY id"
+                f"WHERE start >= {_at(span.start)} AND start < {_at(span.end)} AND {_known_by(as_of)} GROUP BY id"
             )
             query = (
                 f"SELECT scored.* EXCLUDE (start), coalesce(label, {UNLABELLED})::TINYINT AS label "
                 f"FROM scored LEFT JOIN ({latest}) USING (id) WHERE {within}"
             )
         if self.task.columns.entity:
-            earlier = [start.start for start in self.windows() if start <= window][::-1][: SPANS[-1]]
-            query = _with_repeats(query, self._entities, earlier or [window.start])
-        with sql.reading(self.predictions.label):
-            return self.reading.rows(self.db.sql(query).to_arrow_table())
+            earlier = [window.start for window in self.windows() if window <= span][::-1][: SPANS[-1]]
+            query = _with_repeats(query, self._entities, earlier or [span.start])
+        return query
 
     @cached_property
     def _entities(self) -> str:
@@ -213,6 +243,27 @@ class ScoringLog:
                 counts = f"(SELECT {_at(ALL_TIME.start)} AS start, entity, count(*) AS n FROM ({query}) GROUP BY ALL)"
                 query = _with_repeats(query, counts, [ALL_TIME.start])
             return self.reading.rows(self.db.sql(query).to_arrow_table())
+
+    def first_bad_score(self) -> str:
+        """The file and line of a score that is missing or out of range, else just the source."""
+        with self._turn:
+            return self._first_bad_score(self.predictions)
+
+    def _first_bad_score(self, table: Table) -> str:
+        reads = self.reading.roles(self.db, table)
+        for at, name in enumerate(self.task.columns.score.values()):
+            fine = (
+                f"({reads[f'score{at}']}) BETWEEN 0 AND 1"
+                if self.task.probabilities
+                else f"isfinite({reads[f'score{at}']})"
+            )
+            query = (
+                f"SELECT file, {table.columns[name].sql}::VARCHAR FROM {table.relation} WHERE ({fine}) IS "
+                "NOT TRUE LIMIT 1"
+            )
+            for file, value in self.db.execute(query).fetchall():
+                return table.place(file, name, value)
+        return table.label
 
     def reference_digest(self) -> str:
         if not self._reference:

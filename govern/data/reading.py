@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from govern.config.task import Task
 from govern.data import casts, dates, sql
@@ -67,7 +68,17 @@ class Reading:
         if "unreadable" in roles.column_names:
             culprit = pa.array(list(self.kinds), pa.string()).take(roles["unreadable"])
             roles = roles.drop_columns("unreadable").append_column("unreadable", culprit)
-        return Rows(roles, pa.table({names[key]: table[key] for key in others}), self.labels.names)
+        return Rows(roles, pa.table({names[key]: _tidy(table[key]) for key in others}), self.labels.names)
+
+
+def _tidy(column: pa.ChunkedArray) -> pa.Array:
+    """Text as codes into its distinct values, trimmed, with null for what is then empty."""
+    if not pa.types.is_string(column.type):
+        return column.combine_chunks()
+    coded = pc.dictionary_encode(column).combine_chunks()
+    trimmed = pc.utf8_trim_whitespace(coded.dictionary)
+    merged = pc.dictionary_encode(pc.if_else(pc.equal(trimmed, ""), None, trimmed))
+    return coded if merged.dictionary.equals(coded.dictionary) else merged.take(coded.indices)
 
 
 def select(reads: Mapping[str, str], table: Table) -> str:

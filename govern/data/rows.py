@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from propcache import cached_property
 
 from govern.data.calendar import SPANS
 
@@ -59,6 +59,11 @@ class Rows:
     def numbers(self, name: str) -> np.ndarray:
         return np.asarray(self.columns[name].to_numpy(), dtype=float)
 
+    def series(self, name: str) -> Any:
+        """As pandas holds it."""
+        column = self.columns[name]
+        return (column.cast(pa.string()) if pa.types.is_dictionary(column.type) else column).to_pandas()
+
     def is_number(self, name: str) -> bool:
         return bool(pa.types.is_floating(self.columns[name].type))
 
@@ -76,10 +81,15 @@ class Rows:
         return {}
 
     def categories(self, name: str) -> tuple[np.ndarray, list[Any]]:
-        """Each row's position in a list of the column's values, in which None stands for missing."""
+        """Each row's position in a list of the column's values, which ends in None for missing. Not all of them
+        need occur."""
         if name not in self._categories:
-            coded = pc.dictionary_encode(self.columns[name], null_encoding="encode").combine_chunks()
-            self._categories[name] = coded.indices.to_numpy(), coded.dictionary.to_pylist()
+            coded = pc.dictionary_encode(self.columns[name]).combine_chunks()
+            codes, values = (
+                coded.indices.fill_null(len(coded.dictionary)).to_numpy(),
+                [*coded.dictionary.to_pylist(), None],
+            )
+            self._categories[name] = codes, values
         return self._categories[name]
 
     def take(self, which: np.ndarray) -> "Rows":

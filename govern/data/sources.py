@@ -53,23 +53,40 @@ class Table:
         return (shown(file) if file else self.label) + (f":{line}" if line else "")
 
 
+def _pieces(db: sql.Database, source: Source | Any, wanted: list[str], layouts: dict[str, Layout]) -> list[Piece]:
+    if isinstance(source, Source):
+        return list(_file_pieces(db, list(files.find(source.path or "")), wanted, layouts))
+    return [_frame_piece(db, source, wanted)]
+
+
+def _label(source: Source | Any) -> str:
+    return shown(source.path or "") if isinstance(source, Source) else "the data frame"
+
+
+def _header(pieces: list[Piece], label: str) -> tuple[str, ...]:
+    header = tuple(dict.fromkeys(name.strip() for piece in pieces for name, _ in piece.header if name.strip()))
+    if not header:
+        raise InputError(f"{label} is empty.")
+    if len(header) > limits.COLUMNS:
+        raise InputError(f"{label} has {len(header):,} columns. The limit is {limits.COLUMNS:,}.")
+    return header
+
+
+def header_of(source: Source | Any, known: Collection[str]) -> tuple[str, ...]:
+    """`known` are columns that it should have, by which its header is found."""
+    with sql.reading(_label(source)), duckdb.connect(config=sql.OFFLINE) as db:
+        return _header(_pieces(db, source, list(known), {}), _label(source))
+
+
 def open_source(
     db: sql.Database, source: Source | Any, required: Collection[str], optional: Collection[str] = ()
 ) -> Table:
     """`source` is a setting or a data frame. Names match whatever their letter case and spacing."""
-    wanted = list(dict.fromkeys([*required, *optional]))
-    label = shown(source.path or "") if isinstance(source, Source) else "the data frame"
+    wanted, label = list(dict.fromkeys([*required, *optional])), _label(source)
     layouts: dict[str, Layout] = {}
     with sql.reading(label):
-        if isinstance(source, Source):
-            pieces = list(_file_pieces(db, list(files.find(source.path or "")), wanted, layouts))
-        else:
-            pieces = [_frame_piece(db, source, wanted)]
-        header = tuple(dict.fromkeys(name.strip() for piece in pieces for name, _ in piece.header if name.strip()))
-        if not header:
-            raise InputError(f"{label} is empty.")
-        if len(header) > limits.COLUMNS:
-            raise InputError(f"{label} has {len(header):,} columns. The limit is {limits.COLUMNS:,}.")
+        pieces = _pieces(db, source, wanted, layouts)
+        header = _header(pieces, label)
         known = set(map(plain, header))
         if missing := [name for name in dict.fromkeys(required) if plain(name) not in known]:
             raise InputError("\n".join(f"{label}: no column '{name}'. {suggest(name, header)}" for name in missing))

@@ -5,12 +5,14 @@ import tempfile
 import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import duckdb
 
 from govern.errors import InputError
 
 Database = duckdb.DuckDBPyConnection
+OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}
 MEMORY = "1GB"
 """Past this DuckDB spills to disk, so memory follows the largest window and not the history."""
 
@@ -18,10 +20,10 @@ MEMORY = "1GB"
 def connect(owner: object, timezone: str) -> Database:
     """A private database that lasts, with its spill files, as long as `owner`."""
     spill = tempfile.TemporaryDirectory(prefix="govern-")
-    db = duckdb.connect(
-        config={"autoinstall_known_extensions": False, "temp_directory": spill.name, "memory_limit": MEMORY}
-    )
+    db = duckdb.connect(config={**OFFLINE, "temp_directory": spill.name, "memory_limit": MEMORY})
     db.execute(f"SET GLOBAL TimeZone = {text(timezone)}; SET enable_progress_bar = false")
+    # Joins are written with the narrow side on the right. Left to choose, DuckDB hashes the wide one.
+    db.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
     weakref.finalize(owner, _close, db, spill)
     return db
 

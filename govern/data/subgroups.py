@@ -36,7 +36,7 @@ def _cut(rows: Rows, cut: Cut) -> tuple[np.ndarray, list[str]]:
         bands = np.where(np.isnan(numbers), len(cut.edges) + 1, np.digitize(numbers, cut.edges))
         return bands, [*band_names(cut.edges), MISSING]
     codes, values = rows.categories(cut.column)
-    _within_limit(len(values), [cut])
+    _within_limit(len(values) - 1, [cut])
     order = sorted(range(len(values)), key=lambda at: (values[at] is None, values[at]))
     return np.argsort(order)[codes], [category(values[at]) for at in order]
 

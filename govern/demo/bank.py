@@ -51,7 +51,7 @@ def first_model() -> Pipeline:
         (StandardScaler(), NUMBERS), (OneHotEncoder(handle_unknown="ignore", sparse_output=False), ["region"])
     )
     model = make_pipeline(
-        inputs, PolynomialFeatures(interaction_only=True, include_bias=False), LogisticRegression(C=0.3, max_iter=500)
+        inputs, PolynomialFeatures(interaction_only=True, include_bias=False), LogisticRegression(max_iter=500)
     )
     history = customers(datetime(2024, 9, 1), 40_000)
     return model.fit(history[FEATURES], history.closed)

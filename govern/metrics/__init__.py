@@ -1,5 +1,5 @@
 """Numbers from arrays. Importing the package registers every metric."""
 
-from govern.metrics import calibration, decisions, drift, facts, money, ranking
+from govern.metrics import calibration, decisions, drift, facts, measure, money, ranking
 
-__all__ = ["calibration", "decisions", "drift", "facts", "money", "ranking"]
+__all__ = ["calibration", "decisions", "drift", "facts", "measure", "money", "ranking"]

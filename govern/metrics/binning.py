@@ -1,6 +1,8 @@
 """Bins frozen on the reference, so that drift means the same in every window."""
 
+import math
 import zlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +11,7 @@ import numpy as np
 from govern.data.rows import Rows
 from govern.data.subgroups import category
 
-MOST_CATEGORIES = 100
+MOST_CATEGORIES, CROSSED_BINS = 100, 4_096
 RARE, UNSEEN, NULL = -3, -2, -1
 """The last three bins of every column."""
 
@@ -50,7 +52,7 @@ class Binning:
                 return NULL
             return common.get(category(value), RARE if rare and _checksum(category(value)) in rare else UNSEEN)
 
-        return np.array([place(value) % self.size for value in values], np.uint8)[codes]
+        return np.array([place(value) % self.size for value in values], np.uint8).take(codes)
 
 
 def _checksum(name: str) -> int:
@@ -74,7 +76,32 @@ def freeze(rows: Rows, name: str) -> Binning:
     counts = np.bincount(codes, minlength=len(values))
     names = [
         name
-        for _, name in sorted((-counts[at], category(value)) for at, value in enumerate(values) if value is not None)
+        for _, name in sorted(
+            (-counts[at], category(value)) for at, value in enumerate(values) if value is not None and counts[at]
+        )
     ]
     rare = np.array([_checksum(name) for name in names[MOST_CATEGORIES:]], np.uint32)
     return Binning(None, tuple(names[:MOST_CATEGORIES]), rare)
+
+
+def tabulate(
+    codes: Mapping[str, np.ndarray], binnings: Mapping[str, Binning], lines: Sequence[np.ndarray | None]
+) -> dict[str, np.ndarray]:
+    """By column, the sum of each line in each bin; None counts rows.
+
+    A pass over the rows costs the same for a few thousand bins as for ten, so columns are crossed and counted together.
+    """
+    found, waiting = {}, list(codes)
+    while waiting:
+        names = [waiting.pop(0)]
+        joint, shape = codes[names[0]].astype(np.uint16), [binnings[names[0]].size]
+        while waiting and math.prod(shape) * binnings[waiting[0]].size <= CROSSED_BINS:
+            names.append(waiting.pop(0))
+            shape.append(binnings[names[-1]].size)
+            joint *= shape[-1]
+            joint += codes[names[-1]]
+        wide = joint.astype(np.intp)
+        crossed = np.array([np.bincount(wide, line, math.prod(shape)) for line in lines], float).reshape(-1, *shape)
+        for at, name in enumerate(names):
+            found[name] = crossed.sum(axis=tuple(1 + other for other in range(len(names)) if other != at))
+    return found

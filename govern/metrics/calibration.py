@@ -274,12 +274,12 @@ def calibration_slope(sample: Sample, group: Group) -> Estimate:
 def observed_to_expected(sample: Sample, group: Group) -> Estimate:
     """Events over the sum of scores. Above 1, risk is understated."""
     known, rate = sample.known, prevalence(sample, group).value
-    if (expected := known.sum(known.score)) <= 0:
+    if (expected := known.sum(known.score)) <= 1e-30 * known.total:
         raise Undefined("all scores are 0")
     value, rows = sample.events.total / expected, sample.coarse.known
     risk = np.minimum(value * rows.score, 1)
     # Scores explain part of the outcomes' variance, so rows count for more than in a plain proportion.
-    variance = max(rows.sum2(risk * (1 - risk)), rows.sum2((rows.event - value * rows.score) ** 2))
+    variance = max(rows.sum2(risk * (1 - risk)), rows.sum2((rows.event - np.minimum(value * rows.score, 1e6)) ** 2))
     trials = (
         min(rate * (1 - rate) * known.total**2 / variance, 1.5 * known.effective)
         if 0 < rate < 1 and variance

@@ -84,8 +84,9 @@ for _name in ("precision", "recall", "f1"):
 @metric("accuracy of always choosing the commonest class", EXACT, percent=True)
 def baseline_accuracy(group: Group) -> Estimate:
     """The share of the commonest class: the accuracy that needs no model."""
-    known = group.sample.known
-    return share_of(known, known.label == np.bincount(known.label, known.weight).argmax())
+    by_class = group.tally.matrix.sum(axis=2)
+    commonest = by_class[:, by_class[0].argmax()]
+    return proportion(commonest, np.maximum(by_class.sum(axis=1) - commonest, 0), "no outcomes")
 
 
 @class_metric("precision", EXACT, DECIDED, percent=True, better="higher")
@@ -139,7 +140,7 @@ def f_beta(sample: Sample, group: Group) -> Estimate:
     def score(m: np.ndarray) -> np.ndarray:
         return (1 + square) * m[:, 1, 1] / ((1 + square) * m[:, 1, 1] + square * m[:, 1, 0] + m[:, 0, 1])
 
-    return of_cells(score, sample.cells, "no events and no flags").within(0, 1)
+    return of_cells(score, sample.cells, "no events and no flags").within(0, 1).needing_events(sample)
 
 
 @metric("balanced accuracy", CELLS, DECIDED, percent=True, better="higher")

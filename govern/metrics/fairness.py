@@ -1,11 +1,64 @@
 """Gaps and ratios between groups."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import product
 
-from govern.data.subgroups import GroupKey
+from govern.config.task import Task
+from govern.data.subgroups import GroupKey, describe
+from govern.metrics import calibration, decisions
 from govern.metrics.intervals import Estimate, difference, ratio
+from govern.metrics.registry import METRICS, Group, Measurement, record, register
 from govern.metrics.sample import Undefined
+from govern.metrics.tally import Evidence
+
+COMPARED = {
+    decisions.selection_rate.__name__: "demographic parity",
+    decisions.recall.__name__: "equal opportunity",
+    decisions.false_positive_rate.__name__: "predictive equality",
+    decisions.precision.__name__: "predictive parity",
+    calibration.observed_to_expected.__name__: "calibration",
+}
+FEWEST_TO_LEAD = 30
+"""A smaller group is the best one only when no group is larger, since it would often lead by luck."""
+MOVER = "MOVER, corrected for choosing the best"
+
+for _name, _known_as in COMPARED.items():
+    _of = METRICS[_name]
+    _needs = " ".join(_of.needs)
+    register(
+        f"{_name}_gap",
+        f"the gap in {_of.title}",
+        f"How far the group's `{_name}` is behind the best or named group's ({_known_as}).",
+        MOVER,
+        None,
+        _needs,
+        percent=_of.percent,
+        by_class=True,
+    )
+    register(
+        f"{_name}_ratio",
+        f"the ratio in {_of.title}",
+        "The same as a ratio, under 1 when the group is behind.",
+        MOVER,
+        None,
+        _needs,
+        by_class=True,
+    )
+register(
+    "equalised_odds_gap",
+    "the gap in equalised odds",
+    "The larger of the gaps in recall and false positive rate.",
+    MOVER,
+    None,
+    "outcomes decisions",
+    percent=True,
+    by_class=True,
+)
 
 
 def gap(own: Estimate, rival: Estimate, better: str | None) -> Estimate:
@@ -51,3 +104,84 @@ def best_other(
         raise Undefined("no other group has enough rows to compare with")
 
     return rival
+
+
+def _leader(name: str, found: Mapping[GroupKey, Estimate], task: Task) -> GroupKey:
+    columns = [column for column, _ in next(iter(found))]
+    if all(column in task.compare_to for column in columns):
+        named = tuple((column, task.compare_to[column]) for column in columns)
+        if named not in found:
+            raise Undefined(f"{describe(named)} has no value to compare with")
+        return named
+    sign = -1 if METRICS[name].better == "lower" else 1
+    merit = {
+        key: -abs(each.value - 1) if name == "observed_to_expected" else sign * each.value
+        for key, each in found.items()
+    }
+    return max(found, key=lambda key: (found[key].n >= FEWEST_TO_LEAD, merit[key]))
+
+
+def _against(
+    compare: Callable[[Estimate, Estimate, str | None], Estimate],
+    name: str,
+    key: GroupKey,
+    found: Mapping[GroupKey, Estimate],
+    leader: GroupKey | str,
+    named: bool,
+) -> Estimate:
+    if key not in found or isinstance(leader, str):
+        raise Undefined(leader if key in found else f"the group has no {METRICS[name].title.removeprefix('the ')}")
+    result = compare(found[key], found[leader], METRICS[name].better)
+    if key == leader:
+        return Estimate(result.value, result.n, None, "the others are compared with this group")
+    inner, rivals = result.bounds, 1 if named else len(found)
+    # A small group's name stays out of the other groups' figures.
+    note = f"against {describe(leader) if found[leader].n >= FEWEST_TO_LEAD else 'a small group'}"
+    return replace(result, bounds=inner and (lambda tail: inner(tail / rivals)), note=note)
+
+
+def compare_groups(
+    evidence: Evidence, task: Task, threshold: float | None, figures: Sequence[Measurement], window: str | None
+) -> Iterator[Measurement]:
+    """Each group against the best of its kind, or against the one under `compare_to`."""
+    kinds: dict[tuple[str, ...], dict[GroupKey, Group]] = defaultdict(dict)
+    for key in filter(None, evidence):
+        kinds[tuple(column for column, _ in key)][key] = Group(evidence[key], task, threshold)
+    exact = {(each.metric, each.subgroup, each.feature): each.value for each in figures if each.metric in COMPARED}
+    for (columns, groups), about in product(kinds.items(), task.classes or [None]):
+        gaps, named = {}, all(column in task.compare_to for column in columns)
+        for name in COMPARED:
+            found = {}
+            for key, group in groups.items():
+                with suppress(Undefined):
+                    found[key] = METRICS[name].estimate(group, about).at(exact[name, key, about])
+            try:
+                leader: GroupKey | str = (
+                    _leader(name, found, task) if len(found) > 1 else "no other group to compare with"
+                )
+            except Undefined as why:
+                leader = str(why)
+            for key, (kind, compare) in product(groups, (("gap", gap), ("ratio", parity))):
+                gaps[name, kind, key] = record(
+                    f"{name}_{kind}", key, about, window, partial(_against, compare, name, key, found, leader, named)
+                )
+        yield from gaps.values()
+        yield from (_larger(gaps["recall", "gap", key], gaps["false_positive_rate", "gap", key]) for key in groups)
+
+
+def _larger(first: Measurement, second: Measurement) -> Measurement:
+    if first.value is None or second.value is None:
+        return replace(first if first.value is None else second, metric="equalised_odds_gap")
+    ends = [
+        (each.value or 0.0, each.value or 0.0) if each.low is None or each.high is None else (each.low, each.high)
+        for each in (first, second)
+    ]
+    low, high = max(max(low, -high, 0) for low, high in ends), max(max(-low, high) for low, high in ends)
+    larger = max(first, second, key=lambda each: abs(each.value or 0))
+    return replace(
+        larger,
+        metric="equalised_odds_gap",
+        value=abs(larger.value or 0),
+        low=None if low == high else low,
+        high=None if low == high else high,
+    )

@@ -48,7 +48,9 @@ def _extras(rows: Rows, task: Task, threshold: float | None, decided: np.ndarray
     return extra
 
 
-def sorted_samples(rows: Rows, task: Task, threshold: float | None) -> list[tuple[Sample, np.ndarray]]:
+def sorted_samples(
+    rows: Rows, task: Task, threshold: float | None, carried: Mapping[str, np.ndarray] | None = None
+) -> list[tuple[Sample, np.ndarray]]:
     """Each class's sample of all the rows, with the order that sorted it."""
     weight, decided = rows.weight, decisions(rows, task, threshold)
     label = (
@@ -61,7 +63,12 @@ def sorted_samples(rows: Rows, task: Task, threshold: float | None) -> list[tupl
     for at, score in enumerate(rows.scores.T):
         positive, order = at if task.classes else 1, np.argsort(score)
         found.append(
-            (Sample(score, label, decided == positive, positive, mass, extra if at == 0 else {}).take(order), order)
+            (
+                Sample(
+                    score, label, decided == positive, positive, mass, {**(extra if at == 0 else {}), **(carried or {})}
+                ).take(order),
+                order,
+            )
         )
     return found
 
@@ -82,10 +89,14 @@ def _tally(rows: Rows, task: Task, parts: list[tuple[Sample, np.ndarray]], binni
 
 
 def tallies(
-    rows: Rows, task: Task, threshold: float | None, binnings: Mapping[str, Binning]
+    rows: Rows,
+    task: Task,
+    threshold: float | None,
+    binnings: Mapping[str, Binning],
+    carried: Mapping[str, np.ndarray] | None = None,
 ) -> Iterator[tuple[GroupKey, Tally]]:
     """All rows first, then each subgroup. They are made one at a time, so only one is in memory beside the first."""
-    whole = sorted_samples(rows, task, threshold)
+    whole = sorted_samples(rows, task, threshold, carried)
     yield (), _tally(rows, task, whole, binnings)
     for cuts in dict.fromkeys(task.subgroups):
         if any(cut.column not in rows.columns.column_names for cut in cuts):

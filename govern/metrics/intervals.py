@@ -33,6 +33,10 @@ class Estimate:
 
         return replace(self, value=function(self.value), bounds=bounds if inner else None)
 
+    def at(self, value: float | None) -> "Estimate":
+        """Moved to the value measured on the rows, from which a histogram's is a hair off."""
+        return self if value is None else replace(self.map(lambda own: own + value - self.value), value=value)
+
     def within(self, low: float, high: float) -> "Estimate":
         return self.map(lambda value: min(max(value, low), high))
 
@@ -124,13 +128,16 @@ def of_cells(function: Callable[[np.ndarray], np.ndarray], cells: np.ndarray, re
         value = float(function(weights[None])[0])
     if not math.isfinite(value):
         raise Undefined(reason)
-    unit = np.where(weights > 0, squares / np.where(weights > 0, weights, 1), squares.sum() / weights.sum()).ravel()
-    counts, each = weights.ravel() / unit, np.arange(weights.size)
+    mass, square, each = weights.ravel(), squares.ravel(), np.arange(weights.size)
+    # Fay and Feuer's gamma bounds: the high one makes room for one more row, at least as heavy as the usual.
+    unit = np.where(mass > 0, square / np.where(mass > 0, mass, 1), 1)
+    more = np.where(mass > 0, np.maximum(unit, square.sum() / mass.sum()), square.sum() / mass.sum())
+    wider = (square + more**2) / (mass + more)
 
     def bounds(tail: float) -> tuple[float, float]:
-        moved = np.tile(weights.ravel(), (2, weights.size, 1))
-        moved[0, each, each] = np.where(counts > 0, gammaincinv(np.maximum(counts, 1e-9), tail), 0) * unit
-        moved[1, each, each] = gammainccinv(counts + 1, tail) * unit
+        moved = np.tile(mass, (2, mass.size, 1))
+        moved[0, each, each] = np.where(mass > 0, gammaincinv(np.maximum(mass / unit, 1e-9), tail), 0) * unit
+        moved[1, each, each] = gammainccinv((mass + more) / wider, tail) * wider
         with np.errstate(divide="ignore", invalid="ignore"):
             change = np.nan_to_num(function(moved.reshape(-1, *weights.shape)) - value).reshape(2, -1)
         falls, rises = np.minimum(change.min(axis=0), 0), np.maximum(change.max(axis=0), 0)

@@ -3,13 +3,17 @@
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from govern.config.task import Task
 from govern.data.rows import Rows
 from govern.data.subgroups import GroupKey
+from govern.metrics import estimates, fairness, segments, shift
 from govern.metrics.grouping import tallies
-from govern.metrics.profile import Profile, bin_weights, feature_codes
+from govern.metrics.posterior import chances
+from govern.metrics.profile import Profile, bin_weights, feature_codes, score_codes
 from govern.metrics.registry import METRICS, Group, Measurement, record
-from govern.metrics.tally import Evidence
+from govern.metrics.tally import Evidence, Tally
 
 
 def measure_group(group: Group, key: GroupKey, window: str | None, referenced: bool) -> list[Measurement]:
@@ -21,17 +25,52 @@ def measure_group(group: Group, key: GroupKey, window: str | None, referenced: b
     ]
 
 
+def _class_outlook(
+    rows: Rows, task: Task, reference: Profile, bins: dict[str, np.ndarray]
+) -> tuple[estimates.Outlook, dict[str, np.ndarray]]:
+    weight = np.ones(len(rows)) if rows.weight is None else rows.weight
+    effective = weight.sum() ** 2 / (weight @ weight) / (1 if rows.repeats is None else rows.repeats[:, 0].mean())
+    chance, bins = (
+        chances(reference.calibrations, rows.scores),
+        bins | bin_weights(rows, score_codes(rows, task, reference.binnings), reference.binnings),
+    )
+    found = estimates.outlook(reference, chance, weight, effective, bins)
+    return found, estimates.row_chances(found, chance)
+
+
+def _binary_outlook(tally: Tally, reference: Profile) -> estimates.Outlook:
+    """One score says all there is to say about a row, so its histogram will do."""
+    rows = tally.samples[0].condensed
+    return estimates.outlook(
+        reference, chances(reference.calibrations, rows.score[:, None]), rows.weight, rows.effective, tally.bins
+    )
+
+
 def measure(
     rows: Rows, task: Task, threshold: float | None, reference: Profile | None = None, window: str | None = None
 ) -> tuple[list[Measurement], Evidence]:
     """The figures, and the evidence from which they can be pooled with other windows'."""
     binnings = reference.binnings if reference else {}
     codes = feature_codes(rows, task, binnings)
-    found, evidence = [], {}
-    for key, tally in tallies(rows, task, threshold, binnings):
-        if not key:
-            tally = replace(tally, bins=tally.bins | bin_weights(rows, codes, binnings))
+    bins, found, evidence = bin_weights(rows, codes, binnings), [], {}
+    outlook, carried = (
+        _class_outlook(rows, task, reference, bins)
+        if task.classes and reference and reference.calibrations
+        else (None, {})
+    )
+    for key, tally in tallies(rows, task, threshold, binnings, carried):
+        tally = tally if key else replace(tally, bins=tally.bins | bins)
         group = Group(tally, task, threshold, reference.evidence.get(key) if reference else None)
         found += measure_group(group, key, window, reference is not None)
-        evidence[key] = tally.condensed()
-    return found, evidence
+        if reference and not key:
+            outlook = outlook or (_binary_outlook(tally, reference) if reference.calibrations else None)
+            found += shift.explained(group, reference.effects, window)
+            found += shift.drift_tests(rows, task, reference.values, window)
+            if not outlook:
+                found += estimates.unavailable(group, window, "the reference lacks outcomes of some class")
+            if reference.losses and (known := group.sample.known.effective):
+                found += segments.search(segments.losses(rows, known), codes, binnings, reference.losses, window)
+        if outlook and group.sample.total:
+            found += estimates.estimates(group, key, window, outlook)
+        evidence[key] = tally.condensed(without=carried)
+    return [*found, *fairness.compare_groups(evidence, task, threshold, found, window)], evidence

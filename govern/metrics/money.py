@@ -161,4 +161,6 @@ def net_benefit(group: Group) -> Estimate:
     threshold = group.threshold
     if threshold is None or threshold >= 1:
         raise Undefined("the threshold is 1")
-    return of_cells(lambda cells: benefit(cells, threshold), group.sample.cells, "no outcomes")
+    return of_cells(lambda cells: benefit(cells, threshold), group.sample.cells, "no outcomes").needing_events(
+        group.sample
+    )

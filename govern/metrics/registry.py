@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar, cast
 
 from govern.config.task import Task
-from govern.data.subgroups import GroupKey
+from govern.data.subgroups import GroupKey, describe
 from govern.metrics.intervals import TAIL, Estimate, combine
 from govern.metrics.sample import Sample, Undefined
 from govern.metrics.tally import Tally
@@ -67,6 +67,10 @@ class Measurement:
 
     def to_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__slots__} | {"subgroup": dict(self.subgroup)}
+
+    def to_row(self) -> dict[str, Any]:
+        """For a table, with the subgroup in words."""
+        return self.to_dict() | {"subgroup": describe(self.subgroup)}
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,12 @@ metric code then runs on several windows pooled.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, wraps
+from functools import wraps
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from scipy.special import expit, logit
+from propcache import cached_property  # on Python 3.11 the standard one makes threads queue
+from scipy.special import expit
 
 # A histogram bin holds at most 1% of the rows and spans at most 0.2 in log odds.
 QUANTILES = np.arange(100) / 100
@@ -53,7 +54,9 @@ class Sample:
     def take(self, at: np.ndarray) -> "Sample":
         mass = None if self.mass is None else self.mass[:, at]
         extra = {name: values[at] for name, values in self.extra.items()}
-        return Sample(self.score[at], self.label[at], self.flagged[at], self.positive, mass, extra, self.spread)
+        return Sample(
+            self.score.take(at), self.label.take(at), self.flagged.take(at), self.positive, mass, extra, self.spread
+        )
 
     def where(self, mask: np.ndarray) -> "Sample":
         return self if mask.all() else self.take(np.flatnonzero(mask))
@@ -225,4 +228,4 @@ def log_odds(sorted_scores: np.ndarray) -> np.ndarray:
     if len(inner) < len(sorted_scores):
         low, high = (inner[0], 1 - inner[-1]) if len(inner) else (1, 1)
         sorted_scores = np.clip(sorted_scores, max(min(low / 2, 1e-3), 1e-300), 1 - max(min(high / 2, 1e-3), 2e-16))
-    return np.asarray(logit(sorted_scores))
+    return np.asarray(np.log(sorted_scores / (1 - sorted_scores)))

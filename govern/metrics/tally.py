@@ -1,10 +1,10 @@
 """A group's evidence in one window, in a form that can be stored and pooled."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
+from propcache import cached_property
 
 from govern.data.subgroups import GroupKey
 from govern.metrics.sample import Sample, merge
@@ -19,8 +19,13 @@ class Tally:
     repeats: np.ndarray | None = None
     """By class and for all rows: their number, then the sums of `Rows.repeats` over them."""
 
-    def condensed(self) -> "Tally":
-        return replace(self, samples=tuple(sample.condensed for sample in self.samples))
+    def condensed(self, without: Collection[str] = ()) -> "Tally":
+        """`without` names extra values that are not worth keeping."""
+        samples = [sample.condensed for sample in self.samples]
+        extras = [{name: values for name, values in each.extra.items() if name not in without} for each in samples]
+        return replace(
+            self, samples=tuple(replace(each, extra=extra) for each, extra in zip(samples, extras, strict=True))
+        )
 
     @cached_property
     def matrix(self) -> np.ndarray:

@@ -11,8 +11,8 @@ from typing import Any
 from govern.data.subgroups import describe
 from govern.ledger.book import Book
 from govern.ledger.packing import unpack
-from govern.ledger.tables import MonitorState, Revision
-from govern.metrics.registry import Measurement
+from govern.ledger.tables import Measured, MonitorState, Revision
+from govern.metrics.registry import METRICS, Measurement
 from govern.metrics.tally import Evidence
 from govern.pipeline import champions
 from govern.pipeline.desk import Desk
@@ -38,13 +38,21 @@ def _write_table(path: Path, rows: Sequence[dict[str, Any]]) -> None:
     )
 
 
+def _snapshot(figures: list[Measurement], measured: Measured) -> Any:
+    from govern.evidently import snapshot_of
+
+    return snapshot_of(
+        [each for each in figures if measured.final or "outcomes" not in METRICS[each.metric].needs], measured.start
+    )
+
+
 def _publish_window(desk: Desk, state: MonitorState, revision: Revision) -> None:
     measured, smallest = revision.measured, state.about["smallest_group"]
     with desk.ledger.read() as book:
         figures = large_enough(unpack(book.blobs(measured)[0], list[Measurement]), smallest)
     tables = {
-        "metrics.json": [each.to_dict() | {"subgroup": describe(())} for each in figures if not each.subgroup],
-        "subgroups.json": [each.to_dict() | {"subgroup": describe(each.subgroup)} for each in figures if each.subgroup],
+        "metrics.json": [each.to_row() for each in figures if not each.subgroup],
+        "subgroups.json": [each.to_row() for each in figures if each.subgroup],
         "verdicts.json": [
             each.to_dict() | {"subgroup": describe(each.subgroup)} for each in visible(revision.verdicts, smallest)
         ],
@@ -75,6 +83,8 @@ def _publish_window(desk: Desk, state: MonitorState, revision: Revision) -> None
         for file, rows in tables.items():
             if rows:
                 _write_table(folder / file, rows)
+        if not measured.quarantined:
+            (folder / "evidently.json").write_text(_snapshot(figures, measured).dumps())
         for at, (file, text) in enumerate(reversed(state.about["policy_files"].items())):
             (folder / (f"policy-extends-{at}-{file}" if at else "policy.yaml")).write_text(text, encoding="utf-8")
         run_id = desk.registry.log_run(

@@ -9,6 +9,7 @@ from govern.data.contents import Contents, span
 from govern.errors import InputError, UsageError
 from govern.ledger.packing import unpack
 from govern.ledger.tables import Reign
+from govern.metrics.shift import stat_tests
 from govern.pipeline.job import Job, digest
 
 Timeline = list[tuple[datetime, str]]
@@ -64,6 +65,7 @@ def _read(job: Job, remembered: Pulled | None) -> Pulled:
     signature = digest(job.settings_digest, job.signature("predictions", "outcomes", "reference"))
     if remembered and remembered.signature == signature:
         return remembered
+    stat_tests(job.monitor)
     if job.suite:
         job.suite.verify()
     contents = job.log.contents

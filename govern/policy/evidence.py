@@ -148,9 +148,7 @@ class History:
         group = self.group(key, windows)
         if metric.compute:
             found = metric.estimate(group, about)
-            if len(windows) == 1 and stored and stored.value is not None:
-                # The histogram is a hair off the rows, and a verdict should quote the figure that was recorded.
-                found = found.map(lambda value, shift=stored.value - found.value: value + shift)  # type: ignore[misc]
+            found = found.at(stored.value) if len(windows) == 1 and stored else found
         else:
             found = recorded(stored)
         classes = self.version.task.classes

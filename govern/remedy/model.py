@@ -31,7 +31,7 @@ def frame(rows: Rows, names: list[str], types: dict[str, str]) -> pd.DataFrame:
     """Columns typed as the model's signature has them."""
     if missing := [name for name in names if name not in rows.columns.column_names]:
         raise CannotRepair(f"the model takes '{missing[0]}', which the predictions do not have")
-    table = rows.columns.select(names).to_pandas()
+    table = pd.DataFrame({name: rows.series(name) for name in names}, copy=False)
     for name, kind in types.items():
         if name not in names:
             continue

@@ -75,4 +75,4 @@ def build(case: Case, action: str) -> Challenger:
         "reliability": _diagrams(case, rows, {"champion": rows.scores, "challenger": scores}),
         **proposal.details,
     }
-    return Challenger(model, gate, reference, lineage)
+    return Challenger(model, gate, reference.for_storing(), lineage)

@@ -13,7 +13,7 @@ from govern.policy.verdicts import by_rule, rule_status
 from govern.report import charts
 from govern.report.charts import Chart, Point
 from govern.report.sheet import SYMBOLS, RuleLine, Sheet
-from govern.report.window import WindowView
+from govern.report.window import WindowView, point
 
 GRID_WINDOWS, TREND_WINDOWS, MOST_TRENDS = 14, 60, 12
 NOTHING: Point = (None, None, None)
@@ -111,6 +111,30 @@ def _data_trends(sheet: Sheet) -> Iterator[Chart]:
     yield charts.trend(
         "Outcome coverage", caption, names, {"known": _headline(sheet, "outcome_coverage")}, percent=True, level=("", 0)
     )
+
+
+def assessment_trends(views: list[WindowView]) -> Iterator[Chart]:
+    for name in (
+        ("prevalence", "observed_to_expected", "roc_auc", "recall", "precision", "accuracy") if len(views) > 1 else ()
+    ):
+        found = {
+            label: [view.get(prefix + name) for view in views]
+            for label, prefix in (("observed", ""), ("estimated", "estimated_"))
+        }
+        series = {
+            label: [point(each) if each else NOTHING for each in figures]
+            for label, figures in found.items()
+            if any(each and each.value is not None for each in figures)
+        }
+        if series:
+            title = METRICS[name].title.removeprefix("the ")
+            yield charts.trend(
+                title[0].upper() + title[1:],
+                "With 95% intervals.",
+                [view.name for view in views],
+                series,
+                percent=METRICS[name].percent,
+            )
 
 
 def version_report(sheet: Sheet, final: WindowView | None, latest: WindowView | None) -> str:

@@ -9,6 +9,7 @@ from functools import cached_property
 from govern.config.task import Task
 from govern.data.subgroups import GroupKey, describe
 from govern.metrics import curves, money
+from govern.metrics.estimates import estimate_name
 from govern.metrics.registry import METRICS, Measurement
 from govern.metrics.sample import Undefined
 from govern.metrics.tally import Evidence
@@ -49,13 +50,13 @@ def point(figure: Measurement) -> Point:
 def large_enough(figures: Iterable[Measurement], smallest: int) -> list[Measurement]:
     """Without the groups in which someone could be picked out: those with few rows, or with few known outcomes."""
     figures = list(figures)
-    small = {each.subgroup for each in figures if each.metric == "rows" and each.n < smallest}
-    thin = {each.subgroup for each in figures if each.metric == "prevalence" and each.n < smallest}
+    small = {(each.window, each.subgroup) for each in figures if each.metric == "rows" and each.n < smallest}
+    thin = {(each.window, each.subgroup) for each in figures if each.metric == "prevalence" and each.n < smallest}
     return [
         each
         for each in figures
-        if not (each.subgroup and each.subgroup in small)
-        and not (each.subgroup in thin and "outcomes" in METRICS[each.metric].needs)
+        if not (each.subgroup and (each.window, each.subgroup) in small)
+        and not ((each.window, each.subgroup) in thin and "outcomes" in METRICS[each.metric].needs)
         and not (each.metric.startswith("reliability_") and each.n < smallest / 4)
     ]
 
@@ -248,8 +249,7 @@ class WindowView:
     def estimates(self) -> list[tuple[str, str, str]]:
         """Each estimated figure under covariate shift and under prior shift."""
         pairs = {
-            name: [self.get(f"estimated_{name}_{shift}_shift") for shift in ("covariate", "prior")]
-            for name in KEY_FIGURES
+            name: [self.get(estimate_name(name, shift)) for shift in ("covariate", "prior")] for name in KEY_FIGURES
         }
         return [
             (METRICS[name].title.removeprefix("the "), shown(first), shown(second))

@@ -212,7 +212,7 @@ def _frame(rows: Rows, task: Task, names: Collection[str]) -> Any:
     columns = {}
     for name in names:
         if plain(name) in others:
-            columns[name] = rows.columns[others[plain(name)]].to_pandas()
+            columns[name] = rows.series(others[plain(name)])
         elif roles.get(plain(name)) == "outcome":
             spelled = [
                 {"true": True, "false": False}.get(text, int(text) if text.isdigit() else text) for text in rows.labels

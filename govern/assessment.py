@@ -1,0 +1,251 @@
+"""Measure one file or data frame, with no project and no servers."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from govern.config import limits
+from govern.config.task import Columns, Source, Task
+from govern.config.values import label
+from govern.config.yamlfile import parse_arguments
+from govern.data.calendar import Window
+from govern.data.delimited import plain
+from govern.data.log import ScoringLog
+from govern.data.parallel import each_window
+from govern.data.rows import Rows
+from govern.data.sources import header_of
+from govern.data.subgroups import GroupKey, describe
+from govern.errors import InputError, suggest
+from govern.metrics import curves, money
+from govern.metrics.grouping import default_threshold, tallies
+from govern.metrics.measure import measure
+from govern.metrics.profile import profile
+from govern.metrics.registry import METRICS, Measurement
+from govern.metrics.sample import Undefined
+from govern.metrics.shift import stat_tests
+from govern.metrics.tally import Evidence
+from govern.validation.checks import built_in, failure_text, failures
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from govern.report.window import WindowView
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """Every figure, as `measurements` or through `to_frame`. In a notebook it shows itself."""
+
+    task: Task
+    threshold: float | None
+    measurements: list[Measurement] = field(repr=False)
+    _log: ScoringLog = field(repr=False)
+    _windows: dict[str | None, tuple[Window, list[Measurement], Evidence]] = field(repr=False)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """One row for each figure. `subgroup` is a dict, as in the JSON, and `group` the same in words."""
+        import pandas as pd
+
+        frame = pd.DataFrame([each.to_dict() | {"group": describe(each.subgroup)} for each in self.measurements])
+        return frame.astype(dict.fromkeys(("value", "low", "high"), "Float64"))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"threshold": self.threshold, "measurements": [each.to_dict() for each in self.measurements]}
+
+    @cached_property
+    def _index(self) -> dict[tuple[Any, ...], Measurement]:
+        return {(each.metric, frozenset(each.subgroup), each.feature, each.window): each for each in self.measurements}
+
+    def _window(self, window: str | None) -> str | None:
+        if window is not None and window not in self._windows:
+            raise InputError(f"no window starts on {window}. {suggest(window, map(str, self._windows))}")
+        return window or list(self._windows)[-1]
+
+    def get(
+        self,
+        metric: str,
+        subgroup: Mapping[str, Any] | None = None,
+        feature: str | None = None,
+        window: str | None = None,
+    ) -> Measurement:
+        """One figure; of the latest window, unless another's first day is given."""
+        if metric not in METRICS:
+            raise InputError(f"no metric is named '{metric}'. {suggest(metric, METRICS)}")
+        key, window = _key(subgroup), self._window(window)
+        lacking = METRICS[metric].lacks(self.task)
+        reason = f"it needs {lacking}" if lacking else "not measured for this subgroup or feature"
+        return self._index.get((metric, frozenset(key), feature, window)) or Measurement(
+            metric, key, feature, window, reason=reason
+        )
+
+    def curve(
+        self,
+        name: str,
+        subgroup: Mapping[str, Any] | None = None,
+        window: str | None = None,
+        of_class: str | None = None,
+    ) -> "pd.DataFrame":
+        """`roc`, `precision_recall`, `cost` or `decision`, exact at every threshold. Empty where there is none."""
+        import pandas as pd
+
+        kinds = {
+            "roc": curves.roc_curve,
+            "precision_recall": curves.precision_recall_curve,
+            **({"decision": curves.decision_curve} if self.task.probabilities else {}),
+            **(
+                {
+                    "cost": lambda sample: dict(
+                        zip(("threshold", "cost"), money.cost_curve(sample, self.task), strict=True)
+                    )
+                }
+                if self.task.priced and not self.task.classes
+                else {}
+            ),
+        }
+        if name not in kinds:
+            raise InputError(f"no curve is named '{name}' for these settings. {suggest(name, kinds)}")
+        if self.task.classes and of_class not in self.task.classes:
+            raise InputError(f"give `of_class`. {suggest(of_class, self.task.classes)}")
+        rows = self._log.rows(self._windows[self._window(window)][0])
+        for key, tally in tallies(rows, self.task, self.threshold, {}):
+            if set(key) == set(_key(subgroup)) and tally.samples[0].known.total:
+                try:
+                    return pd.DataFrame(
+                        kinds[name](tally.samples[self.task.classes.index(of_class) if of_class else 0])
+                    )
+                except Undefined:
+                    break
+        return pd.DataFrame()
+
+    def views(self, smallest: int = limits.SMALLEST_GROUP) -> list["WindowView"]:
+        from govern.report.window import WindowView
+
+        return [
+            WindowView(window.name if name else "all rows", self.task, self.threshold, figures, evidence, smallest)
+            for name, (window, figures, evidence) in self._windows.items()
+            if evidence
+        ]
+
+    def to_html(self) -> str:
+        """A self-contained page. Groups of fewer than 20 rows are left out of it."""
+        from govern.report.pages import assessment_trends, render
+
+        views = self.views()
+        final = next((view for view in reversed(views) if view.labelled), views[-1])
+        source = self._log.predictions.label.rpartition(os.sep)[2]
+        return render(
+            "assessment.html", source=source, views=views, final=final, trends=list(assessment_trends(views[-60:]))
+        )
+
+    def _repr_html_(self) -> str:
+        from html import escape
+
+        return f'<iframe sandbox srcdoc="{escape(self.to_html())}" style="width:100%;height:640px;border:0"></iframe>'
+
+
+def _key(subgroup: Mapping[str, Any] | None) -> GroupKey:
+    return tuple((column, label(value)) for column, value in (subgroup or {}).items())
+
+
+def _source(data: Any) -> Any:
+    return parse_arguments(Source, {"path": os.fspath(data)}) if isinstance(data, str | os.PathLike) else data
+
+
+def _shared_columns(data: Any, reference: Any, columns: Mapping[str, Any]) -> list[str]:
+    """The features, when none are named: what both sources have, but for columns with a role and ids."""
+    scores = list(map(str, columns["score"].values() if isinstance(columns["score"], dict) else [columns["score"]]))
+    roles = {plain(str(name)) for name in (*scores, *columns.values())}
+    theirs = set(map(plain, header_of(reference, scores))) - roles
+    return [
+        name
+        for name in header_of(data, scores)
+        if plain(name) in theirs and not re.search(r"(?i:(^|[_ ])(uu)?id$|^unnamed: )|[a-z]Id$", name)
+    ]
+
+
+def _is_feature(rows: Rows, name: str) -> bool:
+    """Text that is a date, or different in most rows, would always seem to drift."""
+    if rows.is_number(name):
+        return True
+    values = rows.categories(name)[1]
+    return len(values) < max(len(rows) / 2, 3) and not re.match(r"\d+[-/.]\d+[-/.]\d+", str(values[0]))
+
+
+def _valid(rows: Rows, task: Task, place: Any) -> Rows:
+    if failures(checks := built_in(rows, task)):
+        raise InputError(f"{place()}: {failure_text(checks)}.")
+    return rows
+
+
+def assess(
+    data: Any,
+    score: str | Mapping[Any, str],
+    outcome: str | None = None,
+    *,
+    positive: Any = None,
+    threshold: float | str | None = None,
+    by: Sequence[Any] | Mapping[str, Sequence[float]] | str | None = None,
+    time: str | None = None,
+    window: str | None = None,
+    reference: Any = None,
+    features: Sequence[str] | None = None,
+    outcomes: Any = None,
+    **more: Any,
+) -> Assessment:
+    """Measure a scored data frame or file.
+
+    `score` names a column, or maps each class to one. `by` lists subgroups: a column, bands such as
+    `{"age": [30, 60]}`, or a list for an intersection. With `reference` (scored rows from validation) it adds drift
+    and estimates made without outcomes. `outcomes` is a separate source, joined by the column `id`.
+
+    `more` takes the other column roles (`id`, `weight`, `decision`, `entity`, `treated`) and any setting of a monitor
+    that bears on measuring, such as `costs`, `capacity` or `score_kind`. Bad input raises `InputError`.
+    """
+    columns = {"score": dict(score) if isinstance(score, Mapping) else score, "outcome": outcome, "time": time}
+    columns |= {name: more.pop(name) for name in Columns.model_fields if name in more}
+    if window and not time:
+        raise InputError("`window` needs `time`, the column that says when each row was scored.")
+    if outcomes is not None and not (columns.get("id") and outcome):
+        raise InputError("`outcomes` needs `id` and `outcome`, the columns to join by and to read.")
+    data, reference = _source(data), _source(reference)
+    guessed = features is None and reference is not None
+    settings = {
+        "columns": columns,
+        "positive": positive,
+        "threshold": threshold,
+        "subgroups": by,
+        "window": (window or "month") if time else None,
+        "features": _shared_columns(data, reference, columns)
+        if guessed
+        else features
+        if isinstance(features, str | None)
+        else list(features),
+    }
+    task = parse_arguments(Task, {name: value for name, value in (settings | more).items() if value is not None})
+    stat_tests(task)
+    log = ScoringLog(task, data, _source(outcomes), reference)
+    if not log.sizes:
+        raise InputError(f"{log.predictions.label} has no rows.")
+    base = log.reference()
+    if base is not None:
+        _valid(base, task, lambda: "the reference")
+        if guessed:
+            task = task.model_copy(
+                update={"features": tuple(name for name in task.features if _is_feature(base, name))}
+            )
+    first, *_ = log.windows()
+    needs_rows = base is None and task.threshold is None and (task.priced or task.capacity)
+    cut = default_threshold(task, _valid(log.rows(first), task, log.first_bad_score) if needs_rows else base)
+    fitted = None if base is None else profile(base, task, cut)
+
+    def measured(each: Window, rows: Rows) -> tuple[str | None, tuple[Window, list[Measurement], Evidence]]:
+        name = f"{each.start:%Y-%m-%d}" if task.window else None
+        if not len(rows):
+            return name, (each, [Measurement("rows", window=name, value=0, low=0, high=0)], {})
+        return name, (each, *measure(_valid(rows, task, log.first_bad_score), task, cut, fitted, name))
+
+    windows = dict(each_window(log, log.windows(), measured))
+    return Assessment(task, cut, [figure for _, figures, _ in windows.values() for figure in figures], log, windows)

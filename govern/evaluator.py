@@ -1,0 +1,119 @@
+"""govern as an evaluator for `mlflow.models.evaluate(..., evaluators="govern")`.
+
+MLflow imports this module with its own, so everything else is imported only when an evaluation runs.
+"""
+
+import logging
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from govern.config import limits
+from govern.errors import InputError
+
+
+class GovernEvaluator:
+    """`evaluator_config` takes the keywords of `govern.assess`."""
+
+    name = "govern"
+
+    @classmethod
+    def can_evaluate(cls, *, model_type: str | None, evaluator_config: Any, **unused: Any) -> bool:
+        return model_type == "classifier"
+
+    def evaluate(
+        self,
+        *,
+        dataset: Any,
+        run_id: str,
+        evaluator_config: Any,
+        model: Any = None,
+        model_id: str | None = None,
+        **unused: Any,
+    ) -> Any:
+        from mlflow import MlflowClient
+        from mlflow.entities import Metric
+        from mlflow.models.evaluation import EvaluationResult
+        from mlflow.models.evaluation.artifacts import CsvEvaluationArtifact
+        from mlflow.utils.time import get_current_time_millis
+
+        from govern.config.task import Columns, Task
+        from govern.report.exports import write_csv
+        from govern.report.window import large_enough
+
+        # With no evaluators named, MLflow runs every installed one and gives them all the same settings.
+        known = {*Task.model_fields, *Columns.model_fields, "by", "reference", "pos_label"}
+        settings = {name: value for name, value in (evaluator_config or {}).items() if name in known}
+        try:
+            found = _assess(dataset, model, settings)
+        except Exception as error:
+            if set(settings) - {"pos_label"}:
+                raise
+            logging.getLogger(__name__).warning(
+                "govern skipped this evaluation: %s", error if isinstance(error, InputError) else type(error).__name__
+            )
+            return None
+        client, last = MlflowClient(), found.measurements[-1].window
+        metrics = {
+            each.metric: each.value
+            for each in found.measurements
+            if not (each.subgroup or each.feature) and each.window == last and each.value is not None
+        }
+        if model_id is None:  # else MLflow logs them, linked to the model
+            client.log_batch(
+                run_id, [Metric(name, value, get_current_time_millis(), 0) for name, value in metrics.items()]
+            )
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "report.html").write_text(found.to_html(), encoding="utf-8")
+            write_csv(
+                Path(folder, "measurements.csv"),
+                (each.to_row() for each in large_enough(found.measurements, limits.SMALLEST_GROUP)),
+            )
+            client.log_artifacts(run_id, folder, "govern")
+        table = CsvEvaluationArtifact(f"{client.get_run(run_id).info.artifact_uri}/govern/measurements.csv")
+        return EvaluationResult(metrics, {"govern_measurements": table})
+
+
+def _assess(dataset: Any, model: Any, settings: dict[str, Any]) -> Any:
+    import numpy as np
+    import pandas as pd
+
+    from govern.assessment import assess
+
+    inputs, positive = dataset.features_data, settings.pop("pos_label", None)
+    frame = (
+        inputs if isinstance(inputs, pd.DataFrame) else pd.DataFrame(inputs, columns=dataset.feature_names)
+    ).reset_index(drop=True)
+    outcome, score = dataset.targets_name or "outcome", dataset.predictions_name or "score"
+    frame[outcome] = dataset.labels_data
+    classes = sorted(frame[outcome].dropna().unique().tolist())
+    if "score" not in settings:
+        scores, classes = _scores(model, inputs, classes) if model else (dataset.predictions_data, classes)
+        scores = np.asarray(list(scores) if np.ndim(scores) == 1 else scores).reshape(len(frame), -1)
+        if scores.dtype.kind != "f" or scores.shape[1] not in (1, len(classes)):
+            raise InputError(
+                "it needs scores, and got labels. Log the model with predict_proba, or evaluate a column of scores."
+            )
+        if scores.shape[1] > 2:
+            settings["score"] = {name: f"{score} {name}" for name in classes}
+            frame[list(settings["score"].values())] = scores
+        else:
+            positive = settings.setdefault("positive", classes[-1] if positive is None else positive)
+            settings["score"] = score
+            frame[score] = scores[:, classes.index(positive) if scores.shape[1] == 2 and positive in classes else -1]
+    settings.setdefault("outcome", outcome)
+    return assess(frame, **settings)
+
+
+def _scores(model: Any, inputs: Any, classes: list[Any]) -> tuple[Any, list[Any]]:
+    try:
+        estimator = model.get_raw_model()
+    except (AttributeError, NotImplementedError):
+        estimator = None
+    if not hasattr(estimator, "predict_proba"):
+        return model.predict(inputs), classes
+    # The data may hold columns that are there only for the subgroups.
+    names = getattr(estimator, "feature_names_in_", None)
+    return estimator.predict_proba(
+        inputs[list(names)] if names is not None and hasattr(inputs, "columns") else inputs
+    ), estimator.classes_.tolist()
