@@ -1,9 +1,11 @@
 """Rewrite what is generated from the code: `python docs/generate.py`. A test fails while any of it is stale."""
 
+import json
 import re
 from pathlib import Path
 
 from govern.metrics.registry import METRICS
+from govern.policy.schema import Policy
 
 ROOT = Path(__file__).parents[1]
 
@@ -21,10 +23,17 @@ def metric_table() -> str:
     return "\n".join(lines) + f"\n\nEstimated without outcomes: {', '.join(f'`{name}`' for name in estimated)}."
 
 
+def policy_schema() -> str:
+    schema = Policy.model_json_schema()
+    # A rule that overrides an inherited one needs only its name.
+    schema["$defs"]["Rule"]["required"] = ["name"]
+    return json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema"} | schema, indent=1) + "\n"
+
+
 def generated() -> dict[Path, str]:
     page = ROOT / "docs" / "metrics.md"
     before, marker, _ = page.read_text().partition("<!-- generated from the registry -->\n")
-    return {page: f"{before}{marker}\n{metric_table()}\n"}
+    return {page: f"{before}{marker}\n{metric_table()}\n", ROOT / "policies" / "policy.schema.json": policy_schema()}
 
 
 if __name__ == "__main__":

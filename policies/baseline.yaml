@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=policy.schema.json
 # A floor for any model whose score is a probability. It needs a `reference` in govern.yaml.
 # A firm adopts one baseline, and each tier of materiality extends it with tighter limits.
 false_alarm_budget: 5% a year

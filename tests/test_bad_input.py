@@ -103,9 +103,14 @@ def test_a_yaml_bomb_is_refused(tmp_path):
     assert "expands to more than" in govern("run", "--project", tmp_path).err
 
 
-def test_init_writes_a_project_that_lacks_only_data_and_overwrites_nothing(tmp_path):
+def test_init_writes_a_project_that_lacks_only_a_model_and_overwrites_nothing(tmp_path):
     assert govern("init", tmp_path).code == 0
-    assert "predictions.csv does not exist" in govern("run", "--project", tmp_path).err
+    assert [govern(command, "--project", tmp_path).code for command in ("check", "test", "backtest", "run")] == [
+        0,
+        0,
+        1,
+        2,
+    ]
     (tmp_path / "govern.yaml").write_text("mine")
     assert govern("init", tmp_path).code == 2
     assert (tmp_path / "govern.yaml").read_text() == "mine"

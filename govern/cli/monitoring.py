@@ -1,6 +1,7 @@
 """Commands that measure and judge."""
 
 import os
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -90,3 +91,35 @@ def run(
             measured = sum(each.measured for each in finished)
             say(f"Measured {measured} window{'s' * (measured != 1)}." if measured else "No window is new or changed.")
     raise typer.Exit(found.exit_status)
+
+
+@app.command(rich_help_panel="Monitor")
+def backtest(
+    monitor: MonitorArgument = None,
+    remediate: Annotated[
+        bool, typer.Option("--remediate", help="Build the repairs too, and take them as approved.")
+    ] = False,
+    as_of: AsOfOption = None,
+    as_json: JsonOption = False,
+    project: ProjectOption = None,
+) -> None:
+    """Replay history under the policy, with what was known on each date. It changes nothing and sends nothing."""
+    from govern.cli import show
+    from govern.pipeline import backtest as pipeline
+    from govern.policy.verdicts import EXIT_STATUS, worst
+
+    opened, documents, statuses = open_project(project), [], []
+    for name in opened.names(monitor):
+        with ExitStack() as stack:
+            with working() as progress:
+                found = stack.enter_context(pipeline.backtest(opened, name, as_of, remediate, progress))
+            with found.job.desk.ledger.read() as book:
+                state = book.monitor(found.job.key)
+                statuses.append(state.status if state else "unknown")
+                if as_json:
+                    documents.append(found.to_dict())
+                else:
+                    show.backtest(book, found)
+    if as_json:
+        print_json({"monitors": documents})
+    raise typer.Exit(EXIT_STATUS[worst(statuses)])

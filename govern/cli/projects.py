@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from govern.cli.common import ProjectOption, app, folder, say, working
+from govern.cli.common import ProjectOption, app, complain, folder, say, working
+from govern.errors import InputError
 
 PANEL = "Start"
 
@@ -48,4 +49,53 @@ def init(
     target = directory or folder(project)
     for path in write_project(target):
         say(f"wrote {path}")
-    say(f"\nNext: describe your scoring log in {target / 'govern.yaml'}, then run `govern check` and `govern run`.")
+    say(f"\nNext: try `govern backtest` on the simulated sample, then point {target / 'govern.yaml'} at your own log.")
+
+
+@app.command(rich_help_panel=PANEL)
+def check(
+    files: Annotated[
+        list[Path] | None, typer.Argument(metavar="[FILE]...", help="Policies or suites to check alone.")
+    ] = None,
+    project: ProjectOption = None,
+) -> None:
+    """Report every mistake in the project, or in the files, without running anything."""
+    from govern.pipeline.check import check_file, check_project
+
+    with working():
+        found = (
+            [check_file(file if file.exists() else folder(project) / file) for file in files]
+            if files
+            else [check_project(folder(project))]
+        )
+    problems = [problem for each in found for problem in each.problems]
+    complain("\n".join(problems))
+    say(
+        "\n".join(
+            [
+                *(note for each in found for note in each.notes),
+                f"{len(problems) or 'No'} problem{'s' * (len(problems) != 1)} found.",
+            ]
+        )
+    )
+    raise typer.Exit(InputError.exit_status if problems else 0)
+
+
+@app.command(rich_help_panel=PANEL)
+def test(
+    files: Annotated[
+        list[Path] | None, typer.Argument(metavar="[FILE]...", help="Default: all in policies/tests/.")
+    ] = None,
+    project: ProjectOption = None,
+) -> None:
+    """Run policy test cases: given these counts, expect this verdict. Exits with 1 if any fails."""
+    from govern.policy.cases import run_cases
+
+    if not (files := files or sorted((folder(project) / "policies" / "tests").glob("*.y*ml"))):
+        raise InputError(f"There are no test cases in {folder(project) / 'policies' / 'tests'}.")
+    outcomes = [outcome for file in files for outcome in run_cases(file if file.exists() else folder(project) / file)]
+    for outcome in outcomes:
+        say("\n    ".join([f"{'FAIL' if outcome.failures else 'ok  '} {outcome.name}", *outcome.failures]))
+    failed = sum(bool(outcome.failures) for outcome in outcomes)
+    say(f"{len(outcomes) - failed} of {len(outcomes)} cases gave the expected verdict.")
+    raise typer.Exit(1 if failed else 0)

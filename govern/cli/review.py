@@ -1,6 +1,7 @@
 """Commands for reviewing and deciding."""
 
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,6 +16,10 @@ if TYPE_CHECKING:
 PANEL = "Review"
 By = Annotated[str, typer.Option("--by", "--as", metavar="NAME", help="Who decides. It is recorded as self-declared.")]
 Reason = Annotated[str, typer.Option(help="Why. It goes on the record.", show_default=False)]
+FindingArgument = Annotated[
+    str | None, typer.Argument(metavar="[FINDING|MONITOR]", help="As `govern status` lists them.")
+]
+RuleOption = Annotated[str | None, typer.Option(metavar="NAME", help="The finding's rule, in place of its number.")]
 VersionOption = Annotated[str | None, typer.Option(help="The challenger, if not the one that is waiting.")]
 
 
@@ -77,6 +82,52 @@ def reject(
 def rollback(by: By, reason: Reason, monitor: MonitorArgument = None, project: ProjectOption = None) -> None:
     """Restore the previous champion."""
     say(f"Version {_decision(project, monitor, by, reason).rollback()} is the champion again.")
+
+
+def _findings(
+    project: Path | None, which: str | None, rule: str | None, by: str, reason: str
+) -> "list[tuple[Decision, int]]":
+    """`which` is a finding's number or a monitor. With a monitor, the finding is the rule's, or the only one open."""
+    from govern.pipeline.desk import Desk, monitor_key
+
+    opened, numbered = open_project(project), bool(which and which.isdigit())
+    names = {monitor_key(opened, name): name for name in opened.names(None if numbered else which)}
+    with Desk.of(opened).ledger.read() as book:
+        every = [each for key in names for each in book.findings(monitor=key, state="open")]
+    found = [
+        each
+        for each in every
+        if (not numbered or str(each.id) == which) and (not rule or each.title.casefold() == rule.casefold())
+    ]
+    if not found or (len(found) > 1 and not rule):
+        listed = "; ".join(f"{each.id} ({each.title})" for each in every)
+        raise InputError(f"Name an open finding by its number: {listed}." if every else "No finding is open.")
+    return [(_decision(project, names[each.monitor], by, reason), each.id) for each in found]
+
+
+@app.command(rich_help_panel=PANEL)
+def waive(
+    by: By,
+    reason: Reason,
+    until: Annotated[datetime, typer.Option(formats=["%Y-%m-%d"], metavar="DATE", help="The day on which it ends.")],
+    finding: FindingArgument = None,
+    rule: RuleOption = None,
+    project: ProjectOption = None,
+) -> None:
+    """Mute a finding's alerts and repairs until a date. Its status stays what it is."""
+    for decision, id in _findings(project, finding, rule, by, reason):
+        decision.waive(id, until.date())
+        say(f"Finding {id} is waived until {until:%Y-%m-%d}.")
+
+
+@app.command(rich_help_panel=PANEL)
+def acknowledge(
+    by: By, reason: Reason, finding: FindingArgument = None, rule: RuleOption = None, project: ProjectOption = None
+) -> None:
+    """Say that someone is on a finding. Reminders stop; news that it has worsened does not."""
+    for decision, id in _findings(project, finding, rule, by, reason):
+        decision.acknowledge(id)
+        say(f"Finding {id} is acknowledged.")
 
 
 @app.command(rich_help_panel=PANEL)

@@ -1,6 +1,7 @@
 """Summaries for a terminal."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from rich.padding import Padding
 from rich.table import Table
@@ -8,8 +9,14 @@ from rich.text import Text
 
 from govern.alerts.message import News
 from govern.cli.common import console, printable
+from govern.data.calendar import SPANS
+from govern.data.subgroups import describe
 from govern.ledger.book import Book
+from govern.policy import wording
 from govern.report.sheet import SYMBOLS, sheets
+
+if TYPE_CHECKING:
+    from govern.pipeline.backtest import Backtest
 
 COLOURS = {"pass": "green", "watch": "yellow", "breach": "bold red", "unknown": "bright_black"}
 STRIP = 36
@@ -74,3 +81,34 @@ def news(items: Sequence[News], title: str) -> None:
     for item in items:
         indented(Text.assemble((printable(item.heading), "bold"), f" ({printable(item.context)})"))
         indented(f"{item.text} {item.doing}".strip(), 4)
+
+
+def backtest(book: Book, found: "Backtest") -> None:
+    job, period = found.job, found.job.monitor.window
+    monitor(book, job.key, job.name)
+    told = [(day, item) for day, item in found.alerts if item.kind != "reminder"]
+    heading(f"Alerts that would have gone out: {len(told)}. Reminders: {len(found.alerts) - len(told)}.")
+    if told:
+        indented(table(*((f"{day:%Y-%m-%d}", f"{item.heading}. {item.text} {item.doing}") for day, item in told)))
+    lines = []
+    for rule in job.policy.rules:
+        own = [each for each in found.reaches if each.rule == rule.name]
+        able = sorted(
+            (each for each in own if each.in_longest_span), key=lambda each: rule.limit.excess(each.in_longest_span[-1])
+        )
+        # The best and the worst covered group, then those for which the rule can never fire.
+        for each in [*able[:1], *able[1:][-1:], *[each for each in own if not each.in_longest_span][:5]]:
+            one, longest = (
+                " or ".join(wording.figure(value, wording.in_percent(rule)) for value in values)
+                for values in (each.in_one_window, each.in_longest_span)
+            )
+            about = describe(each.subgroup) + f" ({each.feature})" * bool(each.feature)
+            lines.append((rule.name, about, one or "never", longest or f"NEVER: {each.reason}"))
+    if lines:
+        heading("The mildest harm that each rule catches half the time, at this volume:")
+        indented(table(*lines, header=["Rule", "For", f"In 1 {period}", f"Within {SPANS[-1]} {period}s"]))
+    if (replay := found.replay) and replay["log_loss"] is not None:
+        heading(
+            f"{replay['promotions']} promotions. Log loss {replay['log_loss']:.3f}, "
+            f"against {replay['log_loss_untouched']:.3f} untouched."
+        )

@@ -10,9 +10,9 @@
 monitors:
   my-model:
     model: my-model                      # a registered model; its alias `champion` is the version in production
-    predictions: data/predictions.csv    # a file, folder or glob; or {url: "${WAREHOUSE_URL}", table: scores}
-    outcomes: data/outcomes.csv          # joined by id; leave out when the predictions carry the outcome column
-    reference: data/reference.csv        # scored and labelled rows from validation
+    predictions: simulated/predictions.csv   # replace with yours: a file, folder or glob, or {url:, table:}
+    outcomes: simulated/outcomes.csv     # joined by id; leave out when the predictions carry the outcome column
+    reference: simulated/reference.csv   # scored and labelled rows from validation
     columns:
       id: id
       time: scored_at
@@ -23,8 +23,8 @@ monitors:
     # threshold: 0.2                     # flag when score >= threshold; else from costs and capacity, else 0.5
     # costs: {false_positive: 8, false_negative: 120}
     # capacity: 15%                      # the share of rows that can be acted on
-    features: []                         # watched for drift, and offered to retraining
-    subgroups: []                        # e.g. [region, {age: [30, 45, 60]}, [region, sex]]
+    features: [income, region]           # watched for drift, and offered to retraining
+    subgroups: [region]                  # also bands, {age: [30, 45, 60]}, and intersections, [region, sex]
     # protected: [sex]                   # for audit; never a feature of a retrained model
     window: month                        # day, week, month or quarter
     outcomes_final_after: 60 days        # how long until an outcome can no longer change: set yours

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from govern.config.sample import simulated_files
 from govern.errors import InputError
 
 
@@ -20,6 +21,7 @@ def write_project(folder: Path) -> list[Path]:
         Path("govern.yaml"): Path(__file__).with_name("starter.yaml").read_text(encoding="utf-8"),
         Path(".gitignore"): ".govern/\n",
     }
+    texts |= {Path(name): text for name, text in simulated_files().items()}
     for kind in ("policies", "expectations"):
         files = sorted(path for path in starters(kind).rglob("*") if path.is_file())
         texts |= {kind / path.relative_to(starters(kind)): path.read_text(encoding="utf-8") for path in files}

@@ -24,7 +24,8 @@ def _number(name: str) -> int:
 class Ledger:
     """Nothing is created until the first write, so a run that is refused leaves no trace."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, durable: bool = True) -> None:
+        self.durable = durable
         try:
             self.url = sa.make_url(url.replace("postgres://", "postgresql://", 1))
         except (sa.exc.ArgumentError, ValueError):
@@ -50,7 +51,7 @@ class Ledger:
                 ) from None
         else:
             self.file.parent.mkdir(parents=True, exist_ok=True)
-            engine = _sqlite(self.url)
+            engine = _sqlite(self.url, self.durable)
         self._migrate(engine)
         return engine
 
@@ -128,11 +129,13 @@ class Ledger:
             connection.invalidate()  # ending the session frees the lock, even if the server has gone
 
 
-def _sqlite(url: sa.URL) -> sa.Engine:
+def _sqlite(url: sa.URL, durable: bool) -> sa.Engine:
     engine = sa.create_engine(url, hide_parameters=True, poolclass=sa.NullPool, connect_args={"timeout": 600})
 
     @sa.event.listens_for(engine, "connect")
     def prepare(connection: Any, record: Any) -> None:
         connection.isolation_level = None  # transactions are begun by hand, to take the write lock at once
+        if not durable:
+            connection.execute("PRAGMA synchronous = OFF")
 
     return engine

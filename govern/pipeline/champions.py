@@ -60,6 +60,13 @@ def end_finding(book: Book, finding: Finding, state: str, as_of: datetime, why: 
             retire(book, challenger, "superseded", "The champion has recovered, so it is no longer needed.")
 
 
+def note_action(book: Book, monitor: str, version: str | None, action: dict[str, object]) -> None:
+    """On the version's latest window in breach."""
+    own = [each for each in book.windows(monitor) if each.measured.version == version]
+    for revision in ([each for each in own if each.status == "breach"] or own)[-1:]:
+        revision.actions = [*revision.actions, action]
+
+
 def retire(book: Book, challenger: ModelVersion, state: str, reason: str, actor: str = SYSTEM, **more: object) -> None:
     challenger.state, challenger.lineage = state, challenger.lineage | {"outcome": reason, "decided_by": actor}
     book.record(challenger.model, f"challenger {state}", actor, version=challenger.version, reason=reason, **more)

@@ -214,11 +214,20 @@ class Review:
         if finding and finding.repair.get("text"):
             return str(finding.repair["text"])
         if rule.action and version == self.champion:
-            return f"govern will {wording.ACTIONS[rule.action]}, once the cooldown after any earlier repair has passed."
+            ready = self._cooled_down(rule)
+            return f"govern will {wording.ACTIONS[rule.action]}" + (
+                f" after its cooldown, on {ready:%Y-%m-%d}." if ready > self.job.as_of else "."
+            )
         return (
             f"No repair is automatic here. {rule.owner or self.job.monitor.owner or 'The model owner'} "
             "decides what to do."
         )
+
+    def _cooled_down(self, rule: Rule) -> datetime:
+        """When the monitor may next fit a model, for whichever finding it last did."""
+        fitted = [each.repair["fitted"] for each in self.book.findings(monitor=self.job.key) if "fitted" in each.repair]
+        cooldown = self.job.policy.cooldown if rule.cooldown is None else rule.cooldown
+        return datetime.fromisoformat(max(fitted)) + cooldown if fitted else datetime.min
 
     def _want_repair(self, rule: Rule, finding: Finding, until: datetime) -> None:
         """A finding has one repair. Until that yields a sound challenger it is tried again, on new rows, after the
@@ -226,12 +235,12 @@ class Review:
         repair = finding.repair
         if repair.get("state") in ("due", "done") or repair.get("until", "") >= until.isoformat():
             return
-        fitted = [each.repair["fitted"] for each in self.book.findings(monitor=self.job.key) if "fitted" in each.repair]
-        cooldown = self.job.policy.cooldown if rule.cooldown is None else rule.cooldown
-        if not fitted or self.job.as_of - datetime.fromisoformat(max(fitted)) >= cooldown:
+        if self._cooled_down(rule) <= self.job.as_of:
             finding.repair = repair | {"state": "due", "action": rule.action, "until": until.isoformat()}
 
     def _newest(self) -> datetime | None:
+        if self.job.past_the_log and self.job.as_of > self.job.past_the_log:
+            return self.job.as_of
         held = [contents.newest for start, contents in self.plan.pulled.contents.items() if start < self.job.as_of]
         return min(held[-1], self.job.as_of) if held else None
 

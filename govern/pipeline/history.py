@@ -1,7 +1,6 @@
 """Gather the matured rows that a repair may learn from, with the champion's score for each where it has a fair one."""
 
 from datetime import datetime, timedelta
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from govern.pipeline.pull import during, timeline
 from govern.pipeline.windows import by_version
 from govern.remedy import layers
 from govern.remedy.case import Case
-from govern.remedy.model import CannotRepair, Model, TooEarly
+from govern.remedy.model import Model, TooEarly
 
 RECENT = timedelta(days=120)
 MOST_ROWS = 2_000_000
@@ -41,7 +40,8 @@ def matured(job: Job, inputs: list[str], since: datetime, until: datetime) -> tu
     good = {each.window for each in measured if since < each.end <= until and not distrust(each, job.policy)} - bad
     log, parts, versions = _log(job, inputs), [], []
     for window in sorted(good, reverse=True):
-        for version, rows in by_version(job, log.rows(window, job.known_by), during(champions, window)):
+        for version, logged in by_version(log.rows(window, job.known_by), during(champions, window)):
+            rows = job.scored_by(version, logged)
             usable = (rows.label >= 0) & (rows.time >= np.datetime64(since))
             parts.append(rows.take(usable if rows.weight is None else usable & (rows.weight > 0)))
             versions.append(np.full(len(parts[-1]), version))
@@ -54,19 +54,14 @@ def matured(job: Job, inputs: list[str], since: datetime, until: datetime) -> tu
     return rows.take(order), np.concatenate(versions)[order]
 
 
-def raw_scores(
-    model: Model, own: ModelVersion, built: dict[str, ModelVersion], rows: Rows, versions: np.ndarray
-) -> np.ndarray:
-    """The base's scores: undone from the log where this base scored, recomputed elsewhere, and NaN on any row that
-    the base may have been trained on."""
-    raw, base = np.full(rows.scores.shape, np.nan), own.lineage.get("base", own.version)
-    for version in np.unique(versions).tolist():
-        lineage: dict[str, Any] = built[version].lineage if version in built else {}
-        if lineage.get("base", version) == base:
-            raw[versions == version] = layers.undo(lineage.get("layer"), rows.scores[versions == version])
-    trained = built[base].lineage.get("fitted") if base in built else None
-    if trained and model.can_score(rows):
-        unseen = np.isnan(raw[:, 0]) & (rows.time > np.datetime64(trained["to"]))
+def raw_scores(model: Model, own: ModelVersion, rows: Rows, versions: np.ndarray) -> np.ndarray:
+    """The base's scores: undone from the log where a version with this base scored, recomputed elsewhere, and NaN on
+    any row that the base may have been trained on."""
+    raw = np.full(rows.scores.shape, np.nan)
+    for version, layer in (own.lineage.get("same_base", {}) | {own.version: model.layer}).items():
+        raw[versions == version] = layers.undo(layer, rows.scores[versions == version])
+    if (trained := own.lineage.get("trained_until")) and model.can_score(rows):
+        unseen = np.isnan(raw[:, 0]) & (rows.time > np.datetime64(trained))
         raw[unseen] = model.raw(rows.take(unseen))
     return raw
 
@@ -82,9 +77,7 @@ def gather(job: Job, version: str, onset: datetime, until: datetime) -> Case:
         built = {each.version: each for each in book.versions(job.model)}
     baseline, own = job.baseline(version), versions == version
     champion = job.shelf.model(version, job.monitor, rows.take(own)).deciding(job.monitor, baseline.threshold)
-    if champion.layer != built[version].lineage.get("layer"):
-        raise CannotRepair("the champion has a calibration layer that this ledger does not know")
-    raw = raw_scores(champion, built[version], built, rows, versions)
+    raw = raw_scores(champion, built[version], rows, versions)
     scores = np.where(own[:, None], rows.scores, champion.calibrated(raw))
     reference = baseline.profile.evidence if baseline.profile else None
     prior = built[version].lineage.get("prior")

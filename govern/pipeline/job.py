@@ -53,6 +53,9 @@ class Job:
     started: datetime = field(default_factory=now)
     replay: bool = False
     """A backtest: outcomes without a time stay hidden until final, and replayed champions rescore the rows."""
+    past_the_log: datetime | None = None
+    """In a backtest, the start of the last window. The log's end is no silence."""
+    extra_columns: list[str] = field(default_factory=list)
     _baselines: dict[str, Baseline] = field(default_factory=dict)
 
     def __repr__(self) -> str:
@@ -113,7 +116,9 @@ class Job:
     @cached_property
     def log(self) -> "ScoringLog":
         roles = {*self.monitor.columns.score.values(), self.monitor.columns.outcome, self.monitor.columns.time}
-        log = self.open_log([name for name in (self.suite.columns if self.suite else ()) if name not in roles])
+        log = self.open_log(
+            [name for name in (self.suite.columns if self.suite else ()) if name not in roles] + self.extra_columns
+        )
         if self.suite:
             self.suite.require_columns(self.monitor, log.header)
         return log
@@ -141,6 +146,16 @@ class Job:
             sized_by = next((each for each in every if not failures(built_in(each, self.monitor))), None)
         threshold = default_threshold(self.monitor, sized_by)
         return Baseline(threshold, None if rows is None else profile(rows, self.monitor, threshold))
+
+    def scored_by(self, version: str, rows: Rows) -> Rows:
+        """The rows as they are to be judged and learned from."""
+        return self.shelf.rescored(version, rows) if self.replay else rows
+
+    def verify_data(self) -> None:
+        """Find what is wrong with the data as a whole, before anything is written."""
+        if not self.log.contents:
+            raise self.problem("predictions", f"{self.log.predictions.label} has no rows.")
+        self.baseline("")
 
     def baseline(self, version: str) -> Baseline:
         if version not in self._baselines:

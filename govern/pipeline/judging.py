@@ -28,7 +28,7 @@ def distrust(measured: Measured, policy: Policy) -> str | None:
     return measured.bias
 
 
-def _seen(job: Job, book: Book, measured: Measured, versions: int) -> Seen:
+def seen(job: Job, book: Book, measured: Measured, versions: int) -> Seen:
     figures, evidence = book.blobs(measured)
     wanted = {name for rule in job.policy.rules for name in (rule.metric, f"estimated_{rule.metric}")}
     return Seen(
@@ -67,7 +67,7 @@ def _rejudged(
     first, verdicts = (changed[0], previous.verdicts) if previous and previous.policy_hash == policy_hash else (0, [])
     version, recent = job.version(series[0].version), deque[Seen](maxlen=SPANS[-1])
     for at in range(max(first - SPANS[-1], 0), len(series)):
-        recent.append(_seen(job, book, series[at], sharing[series[at].window]))
+        recent.append(seen(job, book, series[at], sharing[series[at].window]))
         if at >= first:
             verdicts = judge(job.policy, version, list(recent), verdicts)
             if at in changed or (

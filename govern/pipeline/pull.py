@@ -68,11 +68,20 @@ def _read(job: Job, remembered: Pulled | None) -> Pulled:
     stat_tests(job.monitor)
     if job.suite:
         job.suite.verify()
-    contents = job.log.contents
-    if not contents:
-        raise job.problem("predictions", f"{job.log.predictions.label} has no rows.")
-    job.baseline("")  # a bad reference must be found before anything is written
-    return Pulled(signature, job.log.reference_digest(), contents)
+    job.verify_data()
+    return Pulled(signature, job.log.reference_digest(), job.log.contents)
+
+
+def find_champion(job: Job, required: bool = True) -> str | None:
+    try:
+        alias = job.desk.registry.champion(job.model)
+    except InputError as error:
+        raise job.problem("model", str(error)) from None
+    if alias is None and required:
+        raise job.problem(
+            "model", f"model '{job.model}' has no alias 'champion'. Give it to the version in production."
+        )
+    return alias
 
 
 def pull(job: Job) -> Plan:
@@ -80,6 +89,7 @@ def pull(job: Job) -> Plan:
         state, reigns = book.monitor(job.key), book.reigns(job.model)
     if (
         state
+        and not job.replay
         and state.as_of
         and state.ran_at
         and job.as_of.date() < min(state.as_of, to_local(state.ran_at, job.monitor.timezone)).date()
@@ -89,14 +99,7 @@ def pull(job: Job) -> Plan:
             "To replay the past use `govern backtest`."
         )
     job.signature("predictions", "outcomes", "reference")
-    try:
-        alias = job.desk.registry.champion(job.model)
-    except InputError as error:
-        raise job.problem("model", str(error)) from None
-    if alias is None and not reigns:
-        raise job.problem(
-            "model", f"model '{job.model}' has no alias 'champion'. Give it to the version in production."
-        )
+    alias = find_champion(job, required=not reigns)
     pulled = _read(job, unpack(state.pulled, Pulled) if state and state.pulled else None)
     champions = timeline(reigns, alias or "", job.monitor.timezone)
     windows = []

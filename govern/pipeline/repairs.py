@@ -67,7 +67,7 @@ def attempt(job: Job, action: str, findings: Sequence[Finding], others: Sequence
         head = next(iter(book.events(job.model))).hash
     assert parent
     causes = [*findings, *others] if challenger.gate.passed else findings
-    lineage = challenger.lineage | {
+    lineage: dict[str, Any] = challenger.lineage | {
         "parent": version,
         "findings": [each.id for each in causes],
         "as_of": job.as_of.isoformat(),
@@ -78,7 +78,11 @@ def attempt(job: Job, action: str, findings: Sequence[Finding], others: Sequence
         digest(head, findings[0].id, findings[0].repair.get("attempts", 0), lineage["fitted"], lineage["tested"]),
         lineage,
     )
-    lineage["base"] = new if lineage["action"] == "retrain" else parent.lineage.get("base", version)
+    if lineage["action"] == "retrain":
+        lineage["trained_until"] = lineage["fitted"]["to"]
+    else:
+        lineage["trained_until"] = parent.lineage.get("trained_until")
+        lineage["same_base"] = parent.lineage.get("same_base", {}) | {version: case.champion.layer}
     with job.desk.ledger.write() as book:
         _enter(job, book, challenger, new, run_id, lineage, causes)
     champions.apply(job.desk, job.model)
@@ -181,9 +185,5 @@ def _settle(
                 owner=job.monitor.owner,
             )
             job.desk.tell(book, state, news, job.policy, job.policy.rule(finding.title))
-    own = [each for each in book.windows(job.key) if each.measured.version == findings[0].version]
-    for revision in ([each for each in own if each.status == "breach"] or own)[-1:]:
-        revision.actions = [
-            *revision.actions,
-            action | {"rules": [each.title for each in findings], "as_of": f"{job.as_of:%Y-%m-%d}"},
-        ]
+    facts = {"rules": [each.title for each in findings], "as_of": f"{job.as_of:%Y-%m-%d}"}
+    champions.note_action(book, job.key, findings[0].version, action | facts)

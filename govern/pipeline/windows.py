@@ -31,13 +31,12 @@ def versions_of(rows: Rows, champions: Timeline) -> tuple[np.ndarray, list[str]]
     return np.array([unique.index(name) for name in names])[places], unique
 
 
-def by_version(job: Job, rows: Rows, champions: Timeline) -> Iterator[tuple[str, Rows]]:
+def by_version(rows: Rows, champions: Timeline) -> Iterator[tuple[str, Rows]]:
     places, names = versions_of(rows, champions)
     counts = np.bincount(places, minlength=len(names))
     for at, version in enumerate(names):
         if counts[at] or (not len(rows) and at == 0):
-            part = rows if counts[at] == len(rows) else rows.take(places == at)
-            yield version, job.shelf.rescored(version, part) if job.replay else part
+            yield version, rows if counts[at] == len(rows) else rows.take(places == at)
 
 
 @lru_cache(maxsize=1)
@@ -76,12 +75,14 @@ def measure_window(job: Job, due: Due) -> None:
         rows = rows.with_roles(label=np.full(len(rows), UNLABELLED, np.int8))
     rows, checks = _checks(job, rows, due)
     failed, records = sum(not check.passed for check in checks), []
-    for version, part in by_version(job, rows, due.champions):
+    for version, part in by_version(rows, due.champions):
         n, evidence = len(part), None
         figures = [Measurement("rows", window=label, value=n, low=n, high=n, n=n)]
         if not failures(checks):
             baseline = job.baseline(version)
-            figures, evidence = measure(part, job.monitor, baseline.threshold, baseline.profile, label)
+            figures, evidence = measure(
+                job.scored_by(version, part), job.monitor, baseline.threshold, baseline.profile, label
+            )
         figures.append(
             Measurement("failed_expectations", window=label, value=failed, low=failed, high=failed, n=len(rows))
         )

@@ -15,6 +15,7 @@ from govern.metrics.sample import Undefined
 from govern.metrics.tally import Evidence, Tally, pool
 from govern.policy.schema import Rule
 
+Figures = Mapping[tuple[str, GroupKey, str | None], Measurement]
 FEWEST_COUNTED = 10
 """A rate needs this many rows under its fraction bar, whatever the size of the group."""
 
@@ -25,7 +26,7 @@ class Seen:
 
     window: Window
     evidence: Evidence
-    figures: Mapping[tuple[str, GroupKey, str | None], Measurement] = field(default_factory=dict)
+    figures: Figures = field(default_factory=dict)
     final: bool = True
     quarantined: bool = False
     untrusted: str | None = None
@@ -71,7 +72,7 @@ class History:
         self.version, self.latest = version, windows[-1]
         self.windows = [seen for seen in windows if seen.number > self.latest.number - SPANS[-1]]
         self._groups: dict[tuple[GroupKey, tuple[Seen, ...]], Group] = {}
-        self._own: dict[tuple[str, GroupKey, str | None, tuple[Seen, ...]], Span | str] = {}
+        self._own: dict[tuple[int, GroupKey, str | None, tuple[Seen, ...]], Span | str] = {}
         self._rivals: dict[tuple[object, ...], Callable[[GroupKey], GroupKey]] = {}
 
     def groups(self, rule: Rule) -> list[GroupKey]:
@@ -133,7 +134,7 @@ class History:
 
     def own(self, rule: Rule, key: GroupKey, about: str | None, windows: tuple[Seen, ...]) -> Span | str:
         """The metric itself, if the windows hold the rule's minimum of evidence."""
-        if (index := (rule.name, key, about, windows)) not in self._own:
+        if (index := (id(rule), key, about, windows)) not in self._own:
             try:
                 self._own[index] = self._measured(rule, key, about, windows)
             except Undefined as why:
@@ -196,7 +197,7 @@ class History:
 
     def _rival(self, rule: Rule, key: GroupKey, about: str | None, windows: tuple[Seen, ...], tail: float) -> GroupKey:
         columns = tuple(column for column, _ in key)
-        if (index := (rule.name, columns, about, windows)) not in self._rivals:
+        if (index := (id(rule), columns, about, windows)) not in self._rivals:
             peers = [peer for peer in self.groups(rule) if tuple(column for column, _ in peer) == columns]
             spans = {peer: self.own(rule, peer, about, windows) for peer in peers}
             found = {peer: span.estimate for peer, span in spans.items() if isinstance(span, Span)}

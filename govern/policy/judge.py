@@ -19,7 +19,10 @@ RECOVERY = 0.01
 
 def judge(policy: Policy, version: Version, windows: Sequence[Seen], before: Sequence[Verdict] = ()) -> list[Verdict]:
     """`windows` are one version's, oldest first; `before` is what this returned for the one before the last."""
-    history = History(version, windows)
+    return judge_latest(policy, History(version, windows), before)
+
+
+def judge_latest(policy: Policy, history: History, before: Sequence[Verdict]) -> list[Verdict]:
     earlier = {verdict.subject: verdict for verdict in before}
     verdicts = []
     for rule in policy.rules:
@@ -27,7 +30,7 @@ def judge(policy: Policy, version: Version, windows: Sequence[Seen], before: Seq
             continue
         subjects = [(key, about) for key in history.groups(rule) for about in history.subjects(rule, key)]
         tests = tests_of(rule, len(subjects), len(history.groups(rule)))
-        tails = breach_tail(policy, version, tests * history.latest.versions), min(WATCH / tests, TAIL)
+        tails = breach_tail(policy, history.version, tests * history.latest.versions), min(WATCH / tests, TAIL)
         # A group that was in breach stays on the list when its rows vanish.
         remembered = [
             (key, about)
