@@ -18,6 +18,7 @@ from govern.data.parallel import each_window
 from govern.data.rows import Rows
 from govern.data.sources import header_of
 from govern.data.subgroups import GroupKey, describe
+from govern.data.treatment import untreated
 from govern.errors import InputError, suggest
 from govern.metrics import curves, money
 from govern.metrics.grouping import default_threshold, tallies
@@ -231,7 +232,7 @@ def assess(
         raise InputError(f"{log.predictions.label} has no rows.")
     base = log.reference()
     if base is not None:
-        _valid(base, task, lambda: "the reference")
+        base = untreated(_valid(base, task, lambda: "the reference"), task)[0]
         if guessed:
             task = task.model_copy(
                 update={"features": tuple(name for name in task.features if _is_feature(base, name))}
@@ -245,7 +246,10 @@ def assess(
         name = f"{each.start:%Y-%m-%d}" if task.window else None
         if not len(rows):
             return name, (each, [Measurement("rows", window=name, value=0, low=0, high=0)], {})
-        return name, (each, *measure(_valid(rows, task, log.first_bad_score), task, cut, fitted, name))
+        rows, uncontrolled = untreated(_valid(rows, task, log.first_bad_score), task)
+        if uncontrolled:
+            raise InputError(f"{log.predictions.label}: {uncontrolled}.")
+        return name, (each, *measure(rows, task, cut, fitted, name))
 
     windows = dict(each_window(log, log.windows(), measured))
     return Assessment(task, cut, [figure for _, figures, _ in windows.values() for figure in figures], log, windows)

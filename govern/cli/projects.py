@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from govern.cli.common import ProjectOption, app, complain, folder, say, working
+from govern.cli.common import ProjectOption, app, complain, folder, open_project, say, working
 from govern.errors import InputError
 
 PANEL = "Start"
@@ -41,15 +41,34 @@ def demo(
 @app.command(rich_help_panel=PANEL)
 def init(
     directory: Annotated[Path | None, typer.Argument(metavar="[DIR]", show_default=False)] = None,
+    scores_only: Annotated[
+        bool,
+        typer.Option("--scores-only", help="Register each monitor's model that MLflow lacks as a scores-only one."),
+    ] = False,
     project: ProjectOption = None,
 ) -> None:
     """Write a commented starter project. No file is overwritten."""
     from govern.config.starters import write_project
 
     target = directory or folder(project)
-    for path in write_project(target):
-        say(f"wrote {path}")
-    say(f"\nNext: try `govern backtest` on the simulated sample, then point {target / 'govern.yaml'} at your own log.")
+    if not (scores_only and (target / "govern.yaml").exists()):
+        say("\n".join(f"wrote {path}" for path in write_project(target)))
+        say(
+            "\nNext: try `govern backtest` on the simulated sample, "
+            f"then point {target / 'govern.yaml'} at your own log."
+        )
+    if scores_only:
+        from govern.pipeline.desk import Desk
+        from govern.pipeline.shelf import register_scores_only
+
+        opened = open_project(target)
+        for monitor in opened.settings.monitors.values():
+            made = register_scores_only(Desk.of(opened).registry, monitor.model, monitor)
+            say(
+                f"Registered '{monitor.model}' as a scores-only champion."
+                if made
+                else f"MLflow has '{monitor.model}' already."
+            )
 
 
 @app.command(rich_help_panel=PANEL)

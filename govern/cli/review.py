@@ -3,7 +3,7 @@
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -128,6 +128,21 @@ def acknowledge(
     for decision, id in _findings(project, finding, rule, by, reason):
         decision.acknowledge(id)
         say(f"Finding {id} is acknowledged.")
+
+
+@app.command(rich_help_panel=PANEL)
+def repair(
+    by: By,
+    reason: Reason,
+    finding: FindingArgument = None,
+    rule: RuleOption = None,
+    action: Annotated[Literal["repair", "rethreshold", "recalibrate", "retrain"], typer.Option()] = "repair",
+    project: ProjectOption = None,
+) -> None:
+    """Ask for a repair of a finding whose rule has no action, or whose challenger was turned down."""
+    for decision, id in _findings(project, finding, rule, by, reason):
+        decision.ask_for_repair(id, action)
+        say(f"The next `govern run` builds a repair for finding {id}.")
 
 
 @app.command(rich_help_panel=PANEL)

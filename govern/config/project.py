@@ -4,15 +4,16 @@ import hashlib
 import os
 import re
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self, get_args
 from urllib.parse import urlsplit
 
-from pydantic import Field, SecretStr, field_validator, model_validator
+from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
 
 from govern.config import limits, yamlfile
 from govern.config.task import Columns, Period, SourceSetting, Task
-from govern.config.values import Duration, FilePath, Label, Labels
+from govern.config.values import Duration, FilePath, Label, Labels, listed
 from govern.config.yamlfile import VARIABLE, Document, Place, Strict, shown
 from govern.errors import InputError, suggest
 
@@ -59,6 +60,25 @@ class Channel(Strict):
         return self
 
 
+Family = Literal["champion", "logistic", "lda", "naive_bayes", "qda", "knn", "boosting"]
+
+
+class Repair(Strict):
+    candidates: Annotated[tuple[Family, ...], BeforeValidator(listed)] = get_args(Family)
+    allow_stored_rows: bool = False
+    trainer: str | None = None
+    deployment: str | None = None
+    timeout: Duration = timedelta(hours=1)
+
+    @model_validator(mode="after")
+    def _one_trainer(self) -> Self:
+        if self.trainer and self.deployment:
+            raise ValueError("give `trainer` or `deployment`, not both")
+        if self.trainer and not re.fullmatch(r"[\w./]+:\w+", self.trainer):
+            raise ValueError("trainer should be module:function, such as training:fit")
+        return self
+
+
 class LogColumns(Columns):
     id: Label
     time: Label
@@ -76,6 +96,7 @@ class Monitor(Task):
     outcomes_final_after: Duration
     expectations: FilePath | None = None
     policy: FilePath
+    repair: Repair = Field(default_factory=Repair)
     schedule: str | None = None
     owner: str | None = None
     tier: Label | None = None

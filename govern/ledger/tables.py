@@ -142,6 +142,7 @@ class Finding(Base):
     told_about: Mapped[dict[str, Any]]
     """How far beyond the limit each group was when people were last told."""
     acknowledged_by: Mapped[str | None]
+    diagnosis: Mapped[dict[str, Any]]
     repair: Mapped[dict[str, Any]]
     """Its repair's state (due, blocked, done), the time and outcome of the last attempt, and its challenger."""
 

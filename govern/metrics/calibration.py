@@ -277,16 +277,15 @@ def observed_to_expected(sample: Sample, group: Group) -> Estimate:
     if (expected := known.sum(known.score)) <= 1e-30 * known.total:
         raise Undefined("all scores are 0")
     value, rows = sample.events.total / expected, sample.coarse.known
-    risk = np.minimum(value * rows.score, 1)
-    # Scores explain part of the outcomes' variance, so rows count for more than in a plain proportion.
-    variance = max(rows.sum2(risk * (1 - risk)), rows.sum2((rows.event - np.minimum(value * rows.score, 1e6)) ** 2))
-    trials = (
-        min(rate * (1 - rate) * known.total**2 / variance, 1.5 * known.effective)
-        if 0 < rate < 1 and variance
-        else known.effective
-    )
-    if rate == 1 or value * rows.score[-1] > 2:
-        trials = min(trials, known.effective)
+    trials = known.effective
+    if 0 < rate < 1:
+        # Scores explain part of the outcomes' variance, so rows count for more than in a plain proportion. An excess
+        # of events must not raise that credit, or a lucky sample would also narrow its own interval.
+        risk = min(value, 1) * rows.score
+        mean = rows.sum(risk) / rows.total
+        promised = mean * (1 - mean) / max(rows.sum2(risk * (1 - risk)), 1e-300)
+        seen = rate * (1 - rate) / max(rows.sum2((rows.event - np.minimum(value * rows.score, 1e6)) ** 2), 1e-300)
+        trials = min(min(promised, seen) * known.total**2, 1.5 * trials)
     share = Estimate(rate, known.n, partial(clopper_pearson, rate, trials))
     return replace(share.map(lambda share: share * known.total / expected), value=value)
 

@@ -27,6 +27,11 @@ class Tally:
             self, samples=tuple(replace(each, extra=extra) for each, extra in zip(samples, extras, strict=True))
         )
 
+    def without_outcomes(self) -> "Tally":
+        return replace(
+            self, samples=tuple(replace(each, label=np.full(len(each), -1, np.int8)) for each in self.samples)
+        )
+
     @cached_property
     def matrix(self) -> np.ndarray:
         """Weights, squared weights and rows, each by actual and predicted class."""

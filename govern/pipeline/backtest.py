@@ -18,12 +18,13 @@ from govern.ledger.store import Ledger
 from govern.pipeline import champions
 from govern.pipeline.desk import SUMMARY, Desk
 from govern.pipeline.job import Job, open_job
-from govern.pipeline.judging import distrust, judge_windows, seen
+from govern.pipeline.judging import judge_windows
 from govern.pipeline.pull import Plan, during, find_champion, pull, timeline
 from govern.pipeline.repairs import repair
 from govern.pipeline.replay import Aliases, MemoryShelf
 from govern.pipeline.results import monitor_json
 from govern.pipeline.run import Progress, Runner
+from govern.pipeline.stored import distrust, seen
 from govern.pipeline.windows import by_version
 from govern.policy.power import Reach, reaches
 from govern.registry.client import CHAMPION
@@ -93,7 +94,13 @@ def _only_note_repairs(job: Job) -> None:
             each for each in book.findings(monitor=job.key, state="open") if each.repair.get("state") == "due"
         ):
             finding.repair = finding.repair | {"state": "done", "fitted": job.as_of.isoformat()}
-            action = {"action": finding.repair["action"], "result": "would run", "version": None, "reason": None}
+            action = {
+                "action": finding.repair["action"],
+                "result": "would run",
+                "version": None,
+                "reason": None,
+                "cause": finding.diagnosis["cause"],
+            }
             champions.note_action(
                 book, job.key, finding.version, action | {"rules": [finding.title], "as_of": f"{job.as_of:%Y-%m-%d}"}
             )
@@ -115,7 +122,7 @@ def _reaches(job: Job) -> list[Reach]:
         ]
         own = [each for each in usable if each.version == usable[-1].version][-SPANS[-1] :]
         return (
-            list(reaches(job.policy, job.version(own[-1].version), [seen(job, book, each, 1) for each in own]))
+            list(reaches(job.policy, job.version(own[-1].version), [seen(job, book, each) for each in own]))
             if own
             else []
         )

@@ -42,6 +42,7 @@ def open_finding(
             opened=as_of,
             text=text,
             told_about={},
+            diagnosis={},
             repair={},
         )
     )

@@ -169,6 +169,29 @@ class Decision:
                 identity=self.actor.identity,
             )
 
+    def ask_for_repair(self, id: int, action: str) -> None:
+        """The next run builds it, whatever the cooldown. Whoever asks may not approve the result."""
+        with self._deciding(approvers_only=False) as (book, state):
+            finding = self._finding(book, id)
+            final = [each.window.end for each in book.windows(state.key) if each.final]
+            if finding.kind != "breach" or finding.version != state.version or not final:
+                raise InputError(f"Finding {id} is not a breach by the champion with final outcomes to learn from.")
+            finding.repair = finding.repair | {
+                "state": "due",
+                "action": action,
+                "until": max(final).isoformat(),
+                "by": self.actor.name,
+            }
+            book.record(
+                state.model,
+                "repair asked for",
+                self.actor.name,
+                finding=id,
+                action=action,
+                reason=self.reason,
+                identity=self.actor.identity,
+            )
+
     def waive(self, id: int, until: date) -> None:
         """No alerts and no repairs before `until`. The status stays what it is."""
         with self._deciding() as (book, state):

@@ -1,8 +1,9 @@
 """Open, update and end findings from what is true now, and note the alerts and repairs that follow."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime, timedelta
+from typing import Any
 
 from govern.alerts.message import News
 from govern.data.calendar import windows_from
@@ -13,14 +14,18 @@ from govern.ledger.tables import Finding, Measured, MonitorState, Revision
 from govern.pipeline.champions import end_finding, open_finding
 from govern.pipeline.job import Job
 from govern.pipeline.pull import Plan
+from govern.pipeline.stored import distrust, seen
 from govern.policy import wording
 from govern.policy.schema import Rule
 from govern.policy.standing import LASTING, RuleStanding, standings, version_status
 from govern.policy.verdicts import Status, Verdict, worst
+from govern.remedy.diagnosis import diagnose
 from govern.validation.checks import Check, failure_text
 
 MOST_TOLD = 3
 MOST_NAMED = 20
+DIAGNOSED = 4
+"""A diagnosis reads this many windows since the harm began, or as many as the breach pooled."""
 SILENCE = "Predictions have stopped"
 WEEKEND = timedelta(days=4)
 
@@ -193,24 +198,58 @@ class Review:
         }
         worse = any(name not in told or (ends[0] > told[name] and not rule.is_fact) for name, ends in spans.items())
         before = finding.told if finding else None
-        doing = self._doing(rule, finding, version)
+        diagnosis = self._diagnosis(version, rule, found, finding, windows)
+        doing = self._doing(rule, finding, version, diagnosis)
         finding = self._raise(
             "breach",
             rule.name,
             version,
-            breach_text(rule, found, self.job.monitor.window),
+            f"{breach_text(rule, found, self.job.monitor.window)} {diagnosis['text']}",
             doing,
             rule,
             found.since,
             worse,
         )
+        finding.diagnosis = diagnosis
         if finding.told != before or worse:
             finding.told_about = told | {name: ends[-1] for name, ends in spans.items()}
         final = [each for each in windows if each.final and not each.quarantined]
-        if rule.action and version == self.champion and not self.book.waiver(finding, self.job.as_of):
+        if (
+            rule.action
+            and diagnosis["cause"] != "bad data"
+            and version == self.champion
+            and not self.book.waiver(finding, self.job.as_of)
+        ):
             self._want_repair(rule, finding, final[-1].measured.end if final else datetime.min)
 
-    def _doing(self, rule: Rule, finding: Finding | None, version: str) -> str:
+    def _diagnosis(
+        self, version: str, rule: Rule, found: RuleStanding, finding: Finding | None, windows: Sequence[Revision]
+    ) -> dict[str, Any]:
+        job = self.job
+        usable = [
+            each.measured
+            for each in windows
+            if not each.quarantined and each.window.start >= (found.since or datetime.min)
+        ]
+        judged = [each for each in usable if each.final and not distrust(each, job.policy)]
+        recent = (judged or usable)[
+            -max(DIAGNOSED, *(verdict.windows for verdict in found.verdicts if verdict.status == "breach")) :
+        ]
+        if finding and finding.diagnosis.get("of") == [each.id for each in recent]:
+            return finding.diagnosis
+        evidence = [seen(job, self.book, each) for each in recent]
+        if not judged:
+            evidence = [
+                replace(each, evidence={key: tally.without_outcomes() for key, tally in each.evidence.items()})
+                for each in evidence
+            ]
+        return asdict(diagnose(rule, evidence, job.monitor, job.baseline(version).profile if recent else None)) | {
+            "of": [each.id for each in recent]
+        }
+
+    def _doing(self, rule: Rule, finding: Finding | None, version: str, diagnosis: dict[str, Any]) -> str:
+        if diagnosis["cause"] == "bad data":
+            return "Bad data gets no model change. Correct it at the source."
         if finding and finding.repair.get("text"):
             return str(finding.repair["text"])
         if rule.action and version == self.champion:

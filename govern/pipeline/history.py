@@ -8,10 +8,11 @@ from govern.config.values import DAYS
 from govern.data import rows as row_tools
 from govern.data.log import ScoringLog
 from govern.data.rows import Rows
+from govern.data.treatment import untreated
 from govern.ledger.tables import ModelVersion
 from govern.pipeline.job import Job
-from govern.pipeline.judging import distrust
 from govern.pipeline.pull import during, timeline
+from govern.pipeline.stored import distrust
 from govern.pipeline.windows import by_version
 from govern.remedy import layers
 from govern.remedy.case import Case
@@ -23,7 +24,7 @@ MOST_ROWS = 2_000_000
 
 
 def _log(job: Job, inputs: list[str]) -> ScoringLog:
-    have = job.log.reading.kinds
+    have, inputs = job.log.reading.kinds, [*inputs, *job.monitor.protected]
     return job.log if all(name in have for name in inputs) else job.open_log([*have, *inputs])
 
 
@@ -41,8 +42,13 @@ def matured(job: Job, inputs: list[str], since: datetime, until: datetime) -> tu
     log, parts, versions = _log(job, inputs), [], []
     for window in sorted(good, reverse=True):
         for version, logged in by_version(log.rows(window, job.known_by), during(champions, window)):
-            rows = job.scored_by(version, logged)
+            rows = job.scored_by(version, untreated(logged, job.monitor)[0])
             usable = (rows.label >= 0) & (rows.time >= np.datetime64(since))
+            rows = (
+                rows
+                if rows.weight is not None or not job.monitor.columns.treated
+                else rows.with_roles(weight=np.ones(len(rows)))
+            )
             parts.append(rows.take(usable if rows.weight is None else usable & (rows.weight > 0)))
             versions.append(np.full(len(parts[-1]), version))
         if sum(map(len, parts)) >= MOST_ROWS:
@@ -71,8 +77,8 @@ def _recent(job: Job, onset: datetime, until: datetime) -> datetime:
     return max(onset, until - max(RECENT, 4 * timedelta(days=DAYS[job.monitor.window])))
 
 
-def gather(job: Job, version: str, onset: datetime, until: datetime) -> Case:
-    rows, versions = matured(job, job.shelf.inputs(version, job.monitor), datetime.min, until)
+def gather(job: Job, version: str, onset: datetime, until: datetime, since: datetime = datetime.min) -> Case:
+    rows, versions = matured(job, job.shelf.inputs(version, job.monitor), since, until)
     with job.desk.ledger.read() as book:
         built = {each.version: each for each in book.versions(job.model)}
     baseline, own = job.baseline(version), versions == version
@@ -84,5 +90,13 @@ def gather(job: Job, version: str, onset: datetime, until: datetime) -> Case:
     if not built[version].lineage and reference and (known := reference[()].samples[0].known).total:
         prior = (np.bincount(known.label, known.weight, len(rows.labels)) / known.total).tolist()
     return Case(
-        job.monitor, job.policy, champion, rows.with_scores(scores), raw, _recent(job, onset, until), reference, prior
+        job.monitor,
+        job.policy,
+        champion,
+        rows.with_scores(scores),
+        raw,
+        _recent(job, onset, until),
+        reference,
+        prior,
+        job.project.folder,
     )

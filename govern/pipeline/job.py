@@ -12,6 +12,7 @@ from govern.config.task import Task
 from govern.data import files
 from govern.data.calendar import Window, now, to_local
 from govern.data.rows import Rows
+from govern.data.treatment import untreated
 from govern.errors import InputError
 from govern.ledger.packing import unpack
 from govern.metrics.grouping import default_threshold
@@ -134,7 +135,7 @@ class Job:
         rows = self.log.reference()
         if rows is not None and failures(checks := built_in(rows, self.monitor)):
             raise self.problem("reference", f"the reference fails its checks. {failure_text(checks)}.")
-        return rows
+        return rows and untreated(rows, self.monitor)[0]
 
     @cached_property
     def configured(self) -> Baseline:

@@ -6,44 +6,17 @@ from itertools import groupby
 
 from govern.data.calendar import SPANS, Window
 from govern.ledger.book import Book
-from govern.ledger.packing import pack, unpack
+from govern.ledger.packing import pack
 from govern.ledger.tables import Measured, ModelVersion, MonitorState, Revision
-from govern.metrics.registry import Measurement
-from govern.metrics.tally import Evidence
 from govern.pipeline import champions
 from govern.pipeline.desk import monitor_state
 from govern.pipeline.findings import Review
 from govern.pipeline.job import Job, digest
 from govern.pipeline.pull import Plan
+from govern.pipeline.stored import seen
 from govern.policy.evidence import Seen
 from govern.policy.judge import judge
-from govern.policy.schema import Policy
 from govern.policy.verdicts import Verdict, window_status
-
-
-def distrust(measured: Measured, policy: Policy) -> str | None:
-    """Why a final window's outcomes can be neither judged nor trained on."""
-    if measured.outcomes < policy.min_coverage * measured.rows or not measured.outcomes:
-        return f"only {measured.outcomes:,} of {measured.rows:,} predictions have an outcome"
-    return measured.bias
-
-
-def seen(job: Job, book: Book, measured: Measured, versions: int) -> Seen:
-    figures, evidence = book.blobs(measured)
-    wanted = {name for rule in job.policy.rules for name in (rule.metric, f"estimated_{rule.metric}")}
-    return Seen(
-        measured.window,
-        unpack(evidence, Evidence) if evidence else {},
-        {
-            (each.metric, each.subgroup, each.feature): each
-            for each in unpack(figures, list[Measurement])
-            if each.metric in wanted
-        },
-        measured.final,
-        measured.quarantined,
-        distrust(measured, job.policy),
-        versions,
-    )
 
 
 def _rejudged(

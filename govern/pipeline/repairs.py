@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-import msgspec
-
 from govern.alerts.message import News
 from govern.data.calendar import now, to_utc
 from govern.ledger.book import SYSTEM, Book
@@ -19,6 +17,7 @@ if TYPE_CHECKING:
     from govern.remedy.repair import Challenger
 
 STRONGEST_FIRST = ("retrain", "repair", "recalibrate", "rethreshold")
+GRAVEST_FIRST = ("bad data", "lost ranking", "miscalibration", "prevalence shift", "covariate shift", "unclear")
 DONE = {"rethreshold": "A new threshold", "recalibrate": "Recalibration", "retrain": "Retraining"}
 
 
@@ -33,13 +32,15 @@ def repair(job: Job) -> None:
 
 def attempt(job: Job, action: str, findings: Sequence[Finding], others: Sequence[Finding] = ()) -> None:
     from govern.pipeline.history import gather
+    from govern.remedy.diagnosis import Diagnosis
     from govern.remedy.model import CannotRepair, TooEarly
     from govern.remedy.repair import build
 
     version, until = findings[0].version or "", max(each.repair["until"] for each in findings)
+    diagnosis = min((each.diagnosis for each in findings), key=lambda each: GRAVEST_FIRST.index(each["cause"]))
     try:
         case = gather(job, version, min(each.since for each in findings), datetime.fromisoformat(until))
-        challenger = build(case, action)
+        challenger = build(case, action, Diagnosis(**{name: diagnosis[name] for name in ("cause", "segment", "text")}))
     except CannotRepair as why:
         with job.desk.ledger.write() as book:
             book.record(
@@ -71,13 +72,10 @@ def attempt(job: Job, action: str, findings: Sequence[Finding], others: Sequence
         "parent": version,
         "findings": [each.id for each in causes],
         "as_of": job.as_of.isoformat(),
+        "seen_until": until,
     }
-    new, run_id = job.shelf.add(
-        challenger.model,
-        case.rows,
-        digest(head, findings[0].id, findings[0].repair.get("attempts", 0), lineage["fitted"], lineage["tested"]),
-        lineage,
-    )
+    key = digest(head, findings[0].id, findings[0].repair.get("attempts", 0), lineage["fitted"], lineage["tested"])
+    new, run_id = job.shelf.add(challenger.model, case.rows, key, lineage)
     if lineage["action"] == "retrain":
         lineage["trained_until"] = lineage["fitted"]["to"]
     else:
@@ -110,7 +108,7 @@ def _enter(
             threshold=challenger.model.threshold,
             submitted_by=submitter,
             lineage=lineage,
-            gate=msgspec.json.decode(msgspec.json.encode(gate, enc_hook=float)),
+            gate=gate.to_dict(),
             profile=pack(challenger.reference),
             report_run=run_id,
         )
@@ -120,7 +118,7 @@ def _enter(
         job.model, "challenger built", submitter, version=version, passed=gate.passed, gate=gate.reason, **facts
     )
     text = (
-        f"{lineage.get('diagnosis', {}).get('text', '')} {DONE[action]} ({lineage['method']}) gave version "
+        f"{DONE[action]} ({lineage['method']}) gave version "
         f"{version}, tested on {gate.rows:,} later rows. {gate.reason}"
     ).strip()
     overtaken = book.reigns(job.model)[-1].version != lineage["parent"]
@@ -186,4 +184,6 @@ def _settle(
             )
             job.desk.tell(book, state, news, job.policy, job.policy.rule(finding.title))
     facts = {"rules": [each.title for each in findings], "as_of": f"{job.as_of:%Y-%m-%d}"}
-    champions.note_action(book, job.key, findings[0].version, action | facts)
+    champions.note_action(
+        book, job.key, findings[0].version, action | facts | {"cause": findings[0].diagnosis["cause"]}
+    )

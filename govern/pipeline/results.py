@@ -40,6 +40,7 @@ def finding_json(book: Book, finding: Finding) -> dict[str, Any]:
             for moment in [getattr(finding, name)]
         },
         "waived_until": f"{waiver[0].until:%Y-%m-%d}" if waiver else None,
+        "diagnosis": {name: value for name, value in finding.diagnosis.items() if name != "of"},
         "repair": finding.repair.get("text"),
     }
 

@@ -21,6 +21,7 @@ from govern.pipeline.outbox import Delivery, deliver
 from govern.pipeline.publish import record
 from govern.pipeline.pull import Due, pull
 from govern.pipeline.repairs import repair
+from govern.pipeline.shadow import shadow
 from govern.pipeline.windows import measure_window
 from govern.policy.verdicts import EXIT_STATUS, Status, worst
 
@@ -82,6 +83,7 @@ def steps(job: Job, runner: Runner) -> int:
     runner.progress(f"{job.name}: judging", 0, 1)
     runner.call(judge_windows, job, plan)
     runner.progress(f"{job.name}: repairing", 0, 1)
+    runner.call(shadow, job)
     runner.call(repair, job)
     return len(plan.unmeasured)
 

@@ -6,10 +6,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
+import numpy as np
+
 from govern.config.task import Task
 from govern.data.rows import Rows
-from govern.registry.client import Registry, Run
+from govern.registry.client import CHAMPION, Registry, Run
 from govern.registry.models import Saved
+from govern.report.exports import write_csv
 
 if TYPE_CHECKING:
     from govern.remedy.model import Model
@@ -20,6 +23,20 @@ class Shelf(Protocol):
     def model(self, version: str, task: Task, rows: Rows) -> "Model": ...
     def add(self, model: "Model", rows: Rows, key: str, lineage: dict[str, Any]) -> tuple[str, str | None]: ...
     def rescored(self, version: str, rows: Rows) -> Rows: ...
+
+
+def _write_layer(model: "Model", folder: Path) -> None:
+    """The layer by itself, to put behind a vendor's score or into a scorecard: its parameters, and a lookup table."""
+    (folder / "layer.json").write_text(json.dumps({"layer": model.layer, "threshold": model.threshold}, indent=1))
+    if len(model.plan["at"]) == 1:
+        raw = np.arange(1_001) / 1_000
+        write_csv(
+            folder / "layer.csv",
+            (
+                {"score": score, "calibrated": new}
+                for score, new in zip(raw, model.calibrated(raw[:, None])[:, 0], strict=True)
+            ),
+        )
 
 
 class MlflowShelf:
@@ -58,6 +75,8 @@ class MlflowShelf:
         folder, notes = self._folder() / "model", self._folder()
         model.save(folder, rows)
         (notes / "lineage.json").write_text(json.dumps(lineage, indent=1))
+        if model.layer:
+            _write_layer(model, notes)
         tags = {f"govern.{name}": str(lineage[name]) for name in ("parent", "action", "method")}
         tags["govern.finding"] = ", ".join(map(str, lineage["findings"]))
         tags |= {f"govern.data.{name}": str(value) for name, value in lineage["fitted"].items()}
@@ -68,3 +87,16 @@ class MlflowShelf:
 
     def rescored(self, version: str, rows: Rows) -> Rows:
         return rows
+
+
+def register_scores_only(registry: Registry, name: str, task: Task) -> bool:
+    """Register a model of which only the scores are known, as champion. False if there is a model of that name."""
+    from govern.remedy.champion import scores_only
+
+    if registry.has_model(name):
+        return False
+    with tempfile.TemporaryDirectory(prefix="govern-") as scratch:
+        scores_only(task).save(folder := Path(scratch, "model"), None)
+        registry.create_model(name, "Scores only: it takes the logged score, and its repairs recalibrate that.")
+        registry.set_alias(name, CHAMPION, registry.register(name, folder, "scores only", {}))
+    return True

@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from govern.data.rows import UNLABELLED, Rows
+from govern.data.treatment import untreated
 from govern.ledger.packing import pack
 from govern.ledger.tables import Measured
 from govern.metrics.measure import measure
@@ -76,12 +77,12 @@ def measure_window(job: Job, due: Due) -> None:
     rows, checks = _checks(job, rows, due)
     failed, records = sum(not check.passed for check in checks), []
     for version, part in by_version(rows, due.champions):
-        n, evidence = len(part), None
+        n, evidence, uncontrolled = len(part), None, None
         figures = [Measurement("rows", window=label, value=n, low=n, high=n, n=n)]
         if not failures(checks):
-            baseline = job.baseline(version)
+            baseline, (fair, uncontrolled) = job.baseline(version), untreated(part, job.monitor)
             figures, evidence = measure(
-                job.scored_by(version, part), job.monitor, baseline.threshold, baseline.profile, label
+                job.scored_by(version, fair), job.monitor, baseline.threshold, baseline.profile, label
             )
         figures.append(
             Measurement("failed_expectations", window=label, value=failed, low=failed, high=failed, n=len(rows))
@@ -97,7 +98,7 @@ def measure_window(job: Job, due: Due) -> None:
                 quarantined=evidence is None,
                 rows=n,
                 outcomes=int((part.label >= 0).sum()),
-                bias=bias(evidence) if evidence and due.final else None,
+                bias=uncontrolled or bias(evidence) if evidence and due.final else None,
                 checks=plain(checks),
                 headline=_headline(figures, due.final),
                 figures=pack(figures),

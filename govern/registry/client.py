@@ -83,6 +83,12 @@ class Registry:
             names = [each.name for each in client.search_registered_models(max_results=1000)]
         raise InputError(f"MLflow at {redact(self.uri)} has no model '{model}'. {suggest(model, names)}")
 
+    def has_model(self, model: str) -> bool:
+        try:
+            return bool(self._model(model))
+        except InputError:
+            return False
+
     def alias(self, model: str, alias: str) -> str | None:
         version = self._model(model).aliases.get(alias)
         return None if version is None else str(version)

@@ -1,10 +1,12 @@
 """MLflow model folders: open one, and write one that callers can use in its place."""
 
 import shutil
+import sys
 import tempfile
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.metadata import packages_distributions
 from importlib.metadata import version as installed
 from pathlib import Path
 from typing import Any
@@ -93,16 +95,27 @@ def save_estimator(
     form = (
         like.meta.flavors["sklearn"].get("serialization_format", "cloudpickle") if like and like.is_sklearn else "skops"
     )
-    needs = ("mlflow", "numpy", "pandas", "scipy", "scikit-learn", "skops" if form == "skops" else "cloudpickle")
+    try:
+        foreign = skops.io.get_untrusted_types(data=skops.io.dumps(estimator))
+    except Exception:  # skops cannot write every object
+        foreign, form = [], "cloudpickle"
+    modules = {name.partition(".")[0] for name in foreign} - {code.stem if code else ""}
+    # A class from a trainer's own file cannot be imported where the model is served, so it must travel whole.
+    if not modules <= set(sys.modules):
+        form = "cloudpickle"
+    more = [
+        package
+        for name in modules - {"sklearn", "numpy", "scipy", "pandas"}
+        for package in packages_distributions().get(name, ())
+    ]
+    needs = ("mlflow", "numpy", "pandas", "scipy", "scikit-learn", "skops" if form == "skops" else "cloudpickle", *more)
     with warnings.catch_warnings(action="ignore"):
         mlflow.sklearn.save_model(
             estimator,
             str(folder),
             code_paths=[*(like.code(code.name) if like and code else ()), *([str(code)] if code else ())] or None,
             serialization_format=form,
-            skops_trusted_types=skops.io.get_untrusted_types(data=skops.io.dumps(estimator))
-            if form == "skops"
-            else None,
+            skops_trusted_types=foreign if form == "skops" else None,
             signature=signed or False,
             pip_requirements=like.requirements(*needs) if like else pinned(*needs),
             pyfunc_predict_fn=method,

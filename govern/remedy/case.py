@@ -2,13 +2,15 @@
 
 import hashlib
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from govern.config.project import Monitor
+from govern.config.values import DAYS
 from govern.data.rows import Rows
 from govern.metrics.tally import Evidence
 from govern.policy.schema import Policy
@@ -30,6 +32,7 @@ class Case:
     """When the harm began."""
     reference: Evidence | None = None
     prior: list[float] | None = None
+    project: Path = Path()
 
     @cached_property
     def scored(self) -> np.ndarray:
@@ -43,6 +46,13 @@ class Case:
     def open_rows(self) -> np.ndarray:
         """The champion's scored rows before the gate."""
         return self.scored[: -len(self.gate)]
+
+    @cached_property
+    def steady(self) -> np.ndarray:
+        """The rows just before the gate that must have a say in the level of the scores."""
+        end, period = int(self.gate[0]), timedelta(days=DAYS[self.monitor.window])
+        size = splits.steady_rows(self.rows, end, period, self.monitor.outcomes_final_after) if end else 0
+        return np.arange(max(end - size, 0), end)
 
     def span(self, at: np.ndarray) -> dict[str, Any]:
         """Which rows those are, for the record."""

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
+import msgspec
 import numpy as np
 
 from govern.config.task import Task
@@ -61,6 +63,10 @@ class Gate:
     comparisons: list[Comparison]
     rules: dict[str, tuple[Status, Status]]
     """Each rule's status for the champion and for the challenger."""
+
+    def to_dict(self) -> dict[str, Any]:
+        found: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self, enc_hook=float))
+        return found
 
     @property
     def harmed(self) -> bool:

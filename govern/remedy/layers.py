@@ -101,6 +101,24 @@ MULTICLASS: dict[str, Callable[[Labelled], Layer]] = {
 }
 
 
+def flexible(data: Labelled) -> Layer:
+    """A layer that mends both level and spread, with few parameters."""
+    return _softmax(data, offsets=True) if data.raw.shape[1] > 1 else platt(data)
+
+
+def anchored(layer: Layer, raw: np.ndarray, rows: Rows) -> Layer:
+    """The layer, moved so that its level is right on these rows. Its shape stays."""
+    scores = shipped.calibrate(layer, raw)
+    data = Labelled(
+        scores,
+        rows.label.astype(np.intp),
+        np.ones(len(rows)) if rows.weight is None else rows.weight,
+        scores.mean(axis=0).tolist(),
+    )
+    move = (prior_adjustment if raw.shape[1] > 1 else intercept_shift)(data)["a"]
+    return layer | {name: (np.array(layer[name]) + move).tolist() for name in ("a", "y") if name in layer}
+
+
 def undo(layer: Layer | None, scores: np.ndarray) -> np.ndarray:
     """The base's scores, from those that were logged after the layer."""
     if layer is None:

@@ -7,7 +7,7 @@ from govern.metrics.grouping import default_threshold
 from govern.remedy import layers, splits
 from govern.remedy.case import Case, Proposal
 from govern.remedy.gate import Entrant, rule_statuses
-from govern.remedy.model import CannotRepair
+from govern.remedy.model import CannotRepair, Model
 
 
 def new_threshold(case: Case, rows: Rows, scores: np.ndarray) -> float | None:
@@ -35,6 +35,16 @@ def new_threshold(case: Case, rows: Rows, scores: np.ndarray) -> float | None:
     return min((wanted, alike), key=trouble)
 
 
+def steadied(case: Case, model: Model, fitted_on: np.ndarray, same_base: bool) -> tuple[Model, np.ndarray]:
+    """The model with its level set on the steady rows, where its layer was fitted on fewer; and the rows now used."""
+    at = case.steady if model.can_score(case.rows) else np.intersect1d(case.steady, case.scored)
+    if model.layer is None or len(at) <= len(fitted_on):
+        return model, fitted_on
+    rows = case.rows.take(at)
+    raw = case.raw[at] if same_base and not np.isnan(case.raw[at]).any() else model.raw(rows)
+    return model.changed(layer=layers.anchored(model.layer, raw, rows)), at
+
+
 def rethreshold(case: Case) -> Proposal:
     if case.monitor.classes or not (case.monitor.priced or case.monitor.capacity):
         raise CannotRepair("a threshold is chosen from costs or capacity, and neither is set")
@@ -52,6 +62,7 @@ def recalibrate(case: Case) -> Proposal:
     choice = layers.choose(case.rows, case.raw, case.open_rows, case.onset, case.prior)
     model, at = case.champion.changed(layer=choice.layer), choice.fitted_on
     recent = splits.hold_out(case.rows, at, case.onset, 1.0, "to choose a threshold on")
+    model, at = steadied(case, model, at, same_base=True)
     model = model.deciding(
         case.monitor, new_threshold(case, case.rows.take(recent), model.calibrated(case.raw[recent]))
     )

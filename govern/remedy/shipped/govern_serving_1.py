@@ -10,6 +10,7 @@ The plan:
   classes    the callers' labels, in the order of predict_proba; `order`: the class number of each
   layer      null, {a, b} on log odds, {x, y} a curve on log odds, or {a: [...], b} on log chances by class
   threshold  null with more than two classes; `costs` is then the cost matrix, or null
+  typical    each feature's usual value, against which `reasons` explains a score
   writes     the shape of the champion's answer: `form`, and each column's `name` and what it `gives`
 """
 
@@ -98,6 +99,23 @@ class Repaired:
 
     def predict(self, X: Any) -> np.ndarray:
         return self.labels(self.chances(self.output(X)))
+
+    def reasons(self, X: pd.DataFrame, top: int = 3) -> list[list[tuple[str, float]]]:
+        """For each row, the features that raise its score most, and by how many log odds beyond their usual value.
+
+        With many classes the score is that of the row's likeliest class.
+        """
+        chances = self.chances(self.output(X))
+        rows, of = np.arange(len(X)), chances.argmax(axis=1) if chances.shape[1] > 2 else 1
+        usual = self.plan.get("typical", {})
+        changed = (
+            self.chances(self.output(X.assign(**{name: pd.Series(value, X.index, X[name].dtype)})))
+            for name, value in usual.items()
+        )
+        rises = np.array([log_odds(chances[rows, of]) - log_odds(each[rows, of]) for each in changed]).reshape(
+            len(usual), len(X)
+        )
+        return [[(list(usual)[at], float(row[at])) for at in np.argsort(-row)[:top] if row[at] > 0] for row in rises.T]
 
 
 class Served:

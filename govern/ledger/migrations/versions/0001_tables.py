@@ -50,6 +50,7 @@ def upgrade() -> None:
         sa.Column("told", sa.DateTime(), nullable=True),
         sa.Column("told_about", sa.JSON(), nullable=False),
         sa.Column("acknowledged_by", sa.Text(), nullable=True),
+        sa.Column("diagnosis", sa.JSON(), nullable=False),
         sa.Column("repair", sa.JSON(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
