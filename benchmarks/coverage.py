@@ -1,4 +1,4 @@
-"""How often each metric's 95% interval holds the truth, on simulated rows. The truth is its value on 4M rows."""
+"""How often each metric's 95% interval holds the truth, on simulated rows. The truth is its value on 12M rows."""
 
 import argparse
 from collections import defaultdict
@@ -13,7 +13,7 @@ from govern.data.rows import Rows
 from govern.metrics.measure import measure
 from govern.metrics.profile import profile
 
-SIZES, RATES, POPULATION = (50, 200, 1_000, 5_000, 50_000), (0.01, 0.08, 0.5), 4_000_000
+SIZES, RATES, POPULATION = (50, 200, 1_000, 5_000, 50_000), (0.01, 0.08, 0.5), 12_000_000
 KINDS = {
     "covariate": "calibrated scores, and inputs that have shifted",
     "prior": "overconfident scores, a changed event rate, and weights from sampling",
@@ -116,7 +116,7 @@ def cell(job: tuple[str, float, int]) -> list[tuple[str, int, int, int, int]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=2_000)
+    parser.add_argument("--repeats", type=int, default=1_500)
     parser.add_argument("--kinds", nargs="+", default=list(KINDS))
     arguments = parser.parse_args()
     jobs = list(product(arguments.kinds, RATES, [arguments.repeats]))

@@ -49,6 +49,11 @@ HARMS = {
     "labels swapped": ("bad data", False),
 }
 """Each with its cause, and whether it is in one segment."""
+MORE_RULES = (
+    Rule(name="drift", metric="psi", at_most=0.1),
+    Rule(name="ranking by region", metric="roc_auc", for_each="region", max_drop=0.05),
+)
+"""Beside the baseline starter's, so that every harm has a rule to breach."""
 START, ROWS = datetime(2024, 1, 1), 2_000
 
 
@@ -100,12 +105,10 @@ def week(rng: np.random.Generator, harm: str = "", strength: float = 1.0, rows: 
     )
 
 
-def breaches(rng: np.random.Generator, weeks: Iterator[Rows], watch_drift: bool) -> Diagnosis | None:
+def breaches(rng: np.random.Generator, weeks: Iterator[Rows], more_rules: bool) -> Diagnosis | None:
     """The diagnosis of the first breach under the baseline starter, from the windows behind that breach."""
     policy, monitor = monitor_of(["a", "b", "c"], ["region"])
-    policy = policy.model_copy(
-        update={"rules": (*policy.rules, *[Rule(name="drift", metric="psi", at_most=0.1)] * watch_drift)}
-    )
+    policy = policy.model_copy(update={"rules": (*policy.rules, *MORE_RULES * more_rules)})
     reference, seen, verdicts = profile(week(rng, rows=20_000), monitor, 0.2), [], []
     for at, rows in enumerate(weeks):
         evidence = {key: tally.condensed() for key, tally in tallies(rows, monitor, 0.2, reference.binnings)}
@@ -123,7 +126,7 @@ def diagnosed(harm: str, streams: int = 50) -> Counter:
     for seed in range(streams):
         rng = np.random.default_rng([list(HARMS).index(harm), seed])
         strength = rng.uniform(0.8, 1.3)
-        if result := breaches(rng, (week(rng, harm * (at >= 4), strength) for at in range(20)), watch_drift=True):
+        if result := breaches(rng, (week(rng, harm * (at >= 4), strength) for at in range(20)), more_rules=True):
             found.update(
                 {
                     "breached": 1,
@@ -131,7 +134,6 @@ def diagnosed(harm: str, streams: int = 50) -> Counter:
                     "both": (result.cause, bool(result.segment)) == HARMS[harm],
                 }
             )
-            found[f"{result.cause} {bool(result.segment)}"] += 1
     return found
 
 
@@ -146,7 +148,7 @@ def healthy_year(seed: int) -> tuple[bool, bool]:
     rng = np.random.default_rng([99, seed])
     case = case_of(week(rng, rows=4 * ROWS), 28, *monitor_of(["a", "b", "c"], ["region"]))
     forced = build(case, "recalibrate", Diagnosis("unclear", None, "")).gate.passed
-    return breaches(rng, (week(rng) for _ in range(52)), watch_drift=False) is not None, forced
+    return breaches(rng, (week(rng) for _ in range(52)), more_rules=False) is not None, forced
 
 
 def bank() -> None:
@@ -210,12 +212,7 @@ def main() -> None:
         found = dict(zip(HARMS, in_parallel(diagnosed, HARMS), strict=True))
         found["all"] = sum(found.values(), Counter())
         lines = [
-            (
-                harm,
-                each["breached"],
-                *(f"{each[key] / max(each['breached'], 1):.0%}" for key in ("cause", "both")),
-                dict(each),
-            )
+            (harm, each["breached"], *(f"{each[key] / max(each['breached'], 1):.0%}" for key in ("cause", "both")))
             for harm, each in found.items()
         ]
         print_table(["Harm", "Streams in breach", "Cause right", "Cause and place right"], lines)

@@ -1,8 +1,11 @@
 """The failures that users are told about in words, with the exit status of each."""
 
 import difflib
+import os
 import re
+import traceback
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class GovernError(Exception):
@@ -39,3 +42,20 @@ def suggest(word: object, choices: Iterable[str], shown: int = 12) -> str:
     names = list(by_lower.values())
     more = f" and {len(names) - shown} more" if len(names) > shown else ""
     return f"Choose from: {', '.join(names[:shown])}{more}." if names else "There are none to choose from."
+
+
+def explained(error: Exception) -> GovernError:
+    """A library's message may quote customers' values, so an unforeseen error is told by its type and place alone."""
+    if isinstance(error, GovernError):
+        return error
+    if os.environ.get("GOVERN_DEBUG"):
+        raise error
+    if isinstance(error, OSError) and error.strerror:
+        return ServiceError(f"{error.filename or 'A file or connection'}: {error.strerror}.")
+    ours = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if Path(__file__).parent in Path(frame.filename).parents
+    ]
+    place = f" in {Path(ours[-1].filename).name}, line {ours[-1].lineno}" if ours else ""
+    return ServiceError(f"Unexpected {type(error).__name__}{place}. Set GOVERN_DEBUG=1 to see the traceback.")

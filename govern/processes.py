@@ -1,5 +1,6 @@
 """Start a server on loopback, wait until it answers, and stop it and its children afterwards."""
 
+import ipaddress
 import os
 import signal
 import socket
@@ -14,6 +15,13 @@ from urllib.request import ProxyHandler, build_opener
 from govern.errors import ServiceError
 
 PATIENCE = 180
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def free_port(wanted: int = 0) -> int:

@@ -38,7 +38,10 @@ def test_everything_is_recorded_on_the_version(world):
     files = {each.path for each in world.client.list_artifacts(run.info.run_id)}
     assert files >= {"report.html", "policy.yaml", "subgroups.json", "validation.json", "verdicts.json"}
     logged = world.client.get_logged_model(version.source.removeprefix("models:/"))
-    assert [metric.step for metric in logged.metrics if metric.key == "roc_auc"] == [20250101, 20250201]
+    assert [metric.timestamp // 1000 for metric in logged.metrics if metric.key == "roc_auc"] == [
+        1735689600,
+        1738368000,
+    ]
 
 
 def test_a_breach_alerts_once_and_a_second_run_does_nothing(wired, hook, mailbox):

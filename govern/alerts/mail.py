@@ -1,6 +1,5 @@
 """Email, as text and HTML."""
 
-import ipaddress
 import smtplib
 import ssl
 from collections.abc import Sequence
@@ -11,13 +10,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 from govern.alerts.message import Message, News
 from govern.errors import ServiceError
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+from govern.processes import is_loopback
 
 
 def _html(item: News) -> str:

@@ -4,9 +4,9 @@ import os
 import signal
 import sys
 
-from govern.cli import assess, monitoring, projects, review  # noqa: F401
+from govern.cli import assess, audit, monitoring, projects, review  # noqa: F401
 from govern.cli.common import app, complain
-from govern.errors import GovernError
+from govern.errors import explained
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -15,6 +15,7 @@ def main(arguments: list[str] | None = None) -> None:
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
     try:
         app(arguments, prog_name="govern")
-    except GovernError as error:
+    except Exception as raised:
+        error = explained(raised)
         complain(str(error))
         sys.exit(error.exit_status)

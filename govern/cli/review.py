@@ -11,10 +11,12 @@ from govern.cli.common import JsonOption, MonitorArgument, ProjectOption, app, o
 from govern.errors import InputError
 
 if TYPE_CHECKING:
-    from govern.pipeline.decisions import Decision
+    from govern.pipeline.desk import Desk
 
 PANEL = "Review"
-By = Annotated[str, typer.Option("--by", "--as", metavar="NAME", help="Who decides. It is recorded as self-declared.")]
+By = Annotated[
+    str | None, typer.Option("--by", "--as", metavar="NAME", help="Who decides, where MLflow has no authentication.")
+]
 Reason = Annotated[str, typer.Option(help="Why. It goes on the record.", show_default=False)]
 FindingArgument = Annotated[
     str | None, typer.Argument(metavar="[FINDING|MONITOR]", help="As `govern status` lists them.")
@@ -23,8 +25,8 @@ RuleOption = Annotated[str | None, typer.Option(metavar="NAME", help="The findin
 VersionOption = Annotated[str | None, typer.Option(help="The challenger, if not the one that is waiting.")]
 
 
-def _decision(project: Path | None, monitor: str | None, by: str, reason: str) -> "Decision":
-    from govern.pipeline.decisions import Actor, Decision
+def one_monitor(project: Path | None, monitor: str | None) -> "tuple[Desk, str]":
+    """By its name or its model's, which may be left out where there is only one."""
     from govern.pipeline.desk import Desk, monitor_key
 
     opened = open_project(project)
@@ -32,7 +34,13 @@ def _decision(project: Path | None, monitor: str | None, by: str, reason: str) -
     names = by_model if by_model and monitor not in opened.settings.monitors else opened.names(monitor)
     if len(names) > 1:
         raise InputError(f"Name the monitor: {', '.join(names)}.")
-    return Decision(Desk.of(opened), monitor_key(opened, names[0]), Actor(by), reason)
+    return Desk.of(opened), monitor_key(opened, names[0])
+
+
+def decide(desk: "Desk", key: str, by: str | None, reason: str, **given: object) -> None:
+    from govern.pipeline import deciding
+
+    say(deciding.decide(desk, key, by, reason, **given))
 
 
 @app.command(rich_help_panel=PANEL)
@@ -56,37 +64,35 @@ def status(monitor: MonitorArgument = None, as_json: JsonOption = False, project
 
 @app.command(rich_help_panel=PANEL)
 def approve(
-    by: By,
     reason: Reason,
+    by: By = None,
     monitor: MonitorArgument = None,
     version: VersionOption = None,
     project: ProjectOption = None,
 ) -> None:
     """Make the waiting challenger the champion."""
-    say(f"Version {_decision(project, monitor, by, reason).approve(version)} is now the champion.")
+    decide(*one_monitor(project, monitor), by, reason, action="approve", version=version)
 
 
 @app.command(rich_help_panel=PANEL)
 def reject(
-    by: By,
     reason: Reason,
+    by: By = None,
     monitor: MonitorArgument = None,
     version: VersionOption = None,
     project: ProjectOption = None,
 ) -> None:
     """Turn the waiting challenger down."""
-    say(f"Version {_decision(project, monitor, by, reason).reject(version)} is rejected. The champion is unchanged.")
+    decide(*one_monitor(project, monitor), by, reason, action="reject", version=version)
 
 
 @app.command(rich_help_panel=PANEL)
-def rollback(by: By, reason: Reason, monitor: MonitorArgument = None, project: ProjectOption = None) -> None:
+def rollback(reason: Reason, by: By = None, monitor: MonitorArgument = None, project: ProjectOption = None) -> None:
     """Restore the previous champion."""
-    say(f"Version {_decision(project, monitor, by, reason).rollback()} is the champion again.")
+    decide(*one_monitor(project, monitor), by, reason, action="rollback")
 
 
-def _findings(
-    project: Path | None, which: str | None, rule: str | None, by: str, reason: str
-) -> "list[tuple[Decision, int]]":
+def _findings(project: Path | None, which: str | None, rule: str | None) -> "list[tuple[Desk, str, int]]":
     """`which` is a finding's number or a monitor. With a monitor, the finding is the rule's, or the only one open."""
     from govern.pipeline.desk import Desk, monitor_key
 
@@ -102,52 +108,53 @@ def _findings(
     if not found or (len(found) > 1 and not rule):
         listed = "; ".join(f"{each.id} ({each.title})" for each in every)
         raise InputError(f"Name an open finding by its number: {listed}." if every else "No finding is open.")
-    return [(_decision(project, names[each.monitor], by, reason), each.id) for each in found]
+    return [(Desk.of(opened), each.monitor, each.id) for each in found]
 
 
 @app.command(rich_help_panel=PANEL)
 def waive(
-    by: By,
     reason: Reason,
     until: Annotated[datetime, typer.Option(formats=["%Y-%m-%d"], metavar="DATE", help="The day on which it ends.")],
+    by: By = None,
     finding: FindingArgument = None,
     rule: RuleOption = None,
     project: ProjectOption = None,
 ) -> None:
     """Mute a finding's alerts and repairs until a date. Its status stays what it is."""
-    for decision, id in _findings(project, finding, rule, by, reason):
-        decision.waive(id, until.date())
-        say(f"Finding {id} is waived until {until:%Y-%m-%d}.")
+    for desk, key, id in _findings(project, finding, rule):
+        decide(desk, key, by, reason, action="waive", finding=id, until=f"{until:%Y-%m-%d}")
 
 
 @app.command(rich_help_panel=PANEL)
 def acknowledge(
-    by: By, reason: Reason, finding: FindingArgument = None, rule: RuleOption = None, project: ProjectOption = None
+    reason: Reason,
+    by: By = None,
+    finding: FindingArgument = None,
+    rule: RuleOption = None,
+    project: ProjectOption = None,
 ) -> None:
     """Say that someone is on a finding. Reminders stop; news that it has worsened does not."""
-    for decision, id in _findings(project, finding, rule, by, reason):
-        decision.acknowledge(id)
-        say(f"Finding {id} is acknowledged.")
+    for desk, key, id in _findings(project, finding, rule):
+        decide(desk, key, by, reason, action="acknowledge", finding=id)
 
 
 @app.command(rich_help_panel=PANEL)
 def repair(
-    by: By,
     reason: Reason,
+    by: By = None,
     finding: FindingArgument = None,
     rule: RuleOption = None,
     action: Annotated[Literal["repair", "rethreshold", "recalibrate", "retrain"], typer.Option()] = "repair",
     project: ProjectOption = None,
 ) -> None:
     """Ask for a repair of a finding whose rule has no action, or whose challenger was turned down."""
-    for decision, id in _findings(project, finding, rule, by, reason):
-        decision.ask_for_repair(id, action)
-        say(f"The next `govern run` builds a repair for finding {id}.")
+    for desk, key, id in _findings(project, finding, rule):
+        decide(desk, key, by, reason, action="repair", finding=id, remedy=action)
 
 
 @app.command(rich_help_panel=PANEL)
 def ui(port: Annotated[int, typer.Option(help="On 127.0.0.1.")] = 5000, project: ProjectOption = None) -> None:
-    """Open MLflow on this project's store, on loopback."""
+    """Open MLflow with the review plugin on this project's store, on loopback."""
     from govern.pipeline.desk import Desk
     from govern.server.launch import local_ui
 
@@ -157,5 +164,5 @@ def ui(port: Annotated[int, typer.Option(help="On 127.0.0.1.")] = 5000, project:
         return
     say("Starting MLflow...")
     with suppress(KeyboardInterrupt), local_ui(opened, port) as (url, process):
-        say(f"Open {url}/#/models (Ctrl+C stops it).")
+        say(f"Open {url}/govern/ to review, or {url}/#/models for MLflow itself. Ctrl+C stops it.")
         process.wait()

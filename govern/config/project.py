@@ -4,11 +4,12 @@ import hashlib
 import os
 import re
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Literal, Self, get_args
 from urllib.parse import urlsplit
 
+from cronsim import CronSim, CronSimError
 from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
 
 from govern.config import limits, yamlfile
@@ -79,6 +80,18 @@ class Repair(Strict):
         return self
 
 
+class Card(Strict):
+    """For the model card in an audit pack."""
+
+    purpose: str | None = None
+    lawful_basis: str | None = None
+    assumptions: str | None = None
+    exclusions: str | None = None
+    limits: str | None = None
+    human_review: str | None = None
+    appeal: str | None = None
+
+
 class LogColumns(Columns):
     id: Label
     time: Label
@@ -100,7 +113,18 @@ class Monitor(Task):
     schedule: str | None = None
     owner: str | None = None
     tier: Label | None = None
+    card: Card = Field(default_factory=Card)
+    retention: Duration | None = None
     smallest_group: int = Field(limits.SMALLEST_GROUP, ge=1)
+
+    @field_validator("schedule")
+    @classmethod
+    def _cron(cls, schedule: str | None) -> str | None:
+        try:
+            next(CronSim(schedule or "0 0 * * *", datetime.now()))
+        except (CronSimError, StopIteration):
+            raise ValueError(f"'{schedule}' is not a cron schedule such as '0 6 * * *'") from None
+        return schedule
 
 
 class Settings(Strict):

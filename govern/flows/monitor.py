@@ -14,9 +14,9 @@ from prefect.logging.handlers import PrefectConsoleHandler
 from prefect.states import Failed
 
 from govern.config.project import load_project
-from govern.errors import GovernError, ServiceError, redact
+from govern.errors import GovernError, ServiceError, explained, redact
 from govern.pipeline.pull import Due
-from govern.pipeline.run import Progress, Result, Run, Runner, explained, run
+from govern.pipeline.run import Progress, Result, Run, Runner, run
 from govern.report.description import escaped
 
 RETRY_SECONDS = [2, 10]

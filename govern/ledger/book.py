@@ -60,6 +60,12 @@ class Book:
     def head(self) -> Event | None:
         return self._session.scalar(select(Event).order_by(Event.seq.desc()).limit(1))
 
+    def event(self, seq: int) -> Event | None:
+        return self._session.get(Event, seq)
+
+    def has_events_after(self, model: str, seq: int) -> bool:
+        return self._session.scalar(select(Event.seq).where(Event.model == model, Event.seq > seq).limit(1)) is not None
+
     def events(self, model: str | None = None, kind: str | None = None) -> Iterable[Event]:
         query = _having(select(Event), Event, model=model, kind=kind).order_by(Event.seq)
         return self._session.scalars(query.execution_options(yield_per=1000))
@@ -73,6 +79,11 @@ class Book:
     def measured(self, monitor: str, fingerprints: Collection[str]) -> list[Measured]:
         query = select(Measured).where(Measured.monitor == monitor, Measured.fingerprint.in_(fingerprints))
         return list(self._session.scalars(query.order_by(Measured.start, Measured.version)))
+
+    def first_window(self, monitor: str, version: str) -> Measured:
+        return self._session.scalars(
+            select(Measured).filter_by(monitor=monitor, version=version).order_by(Measured.start, Measured.id).limit(1)
+        ).one()
 
     def blobs(self, measured: Measured) -> tuple[bytes, bytes | None]:
         """Its figures and its evidence. They are large, so they are fetched when needed and not kept."""
@@ -117,6 +128,9 @@ class Book:
     def version(self, model: str, version: str) -> ModelVersion | None:
         return self._session.get(ModelVersion, (model, version))
 
+    def amend_version(self, model: str, version: str, **values: Any) -> None:
+        self._session.execute(update(ModelVersion).filter_by(model=model, version=version).values(**values))
+
     def versions(self, model: str | None = None, state: str | None = None) -> list[ModelVersion]:
         return self._all(
             ModelVersion, func.length(ModelVersion.version), ModelVersion.version, model=model, state=state
@@ -124,6 +138,13 @@ class Book:
 
     def reigns(self, model: str) -> list[Reign]:
         return self._all(Reign, Reign.id, model=model)
+
+    def erase_evidence(self, monitor: str, before: datetime) -> int:
+        """The score histograms of windows that ended by then. Figures and verdicts stay."""
+        old = update(Measured).where(
+            Measured.monitor == monitor, Measured.end <= before, Measured.evidence.is_not(None)
+        )
+        return self._session.connection().execute(old.values(evidence=None)).rowcount
 
     def mark(self, notices: Collection[int], state: str, error: str | None) -> None:
         self._session.execute(update(Notice).where(Notice.id.in_(notices)).values(state=state, error=error))

@@ -54,8 +54,12 @@ class MonitorState(Base):
     """The monitor's settings, without its sources."""
     standing: Mapped[bytes | None]
     """The verdicts on which the status rests."""
-    pulled: Mapped[bytes | None]
+    pulled: Mapped[bytes | None] = mapped_column(deferred=True)
     """What the sources held when last read."""
+
+    @property
+    def zone(self) -> str:
+        return str(self.about.get("task", {}).get("timezone", "UTC"))
 
 
 class Measured(Base):
@@ -171,6 +175,8 @@ class ModelVersion(Base):
     gate: Mapped[dict[str, Any]]
     profile: Mapped[bytes | None] = mapped_column(deferred=True)
     report_run: Mapped[str | None]
+    trend_run: Mapped[str | None]
+    """The MLflow runs that hold its report as a challenger, and its main figures over time."""
     reported: Mapped[str | None]
     described: Mapped[str | None]
     """Digests of what its report and its description in MLflow last said."""

@@ -151,7 +151,7 @@ def _skill(samples: tuple[Sample, ...]) -> Estimate:
         error += math.sqrt(rows.sum2((influence - rows.sum(influence) / rows.total) ** 2)) / rows.total
     rarest = min(samples, key=fewer_class)
     # A few more events, well or badly scored, could move it this far without showing in the variance.
-    variance = error**2 + (share / fewer_class(rarest)) ** 2 if fewer_class(rarest) else 0.0
+    variance = error**2 + (2 * share / fewer_class(rarest)) ** 2 if fewer_class(rarest) else 0.0
     return (
         normal(1 - share, variance, rarest.known.n, fewer_class(rarest) - 1).within(-math.inf, 1).needing_events(rarest)
     )

@@ -156,8 +156,11 @@ def _expected(sample: Sample, found: Outlook, assumption: str) -> Sample:
         chance = adjusted(chance, reference.prior, found.prevalence) if assumption == "prior" else chance
     copies = rows.take(np.arange(len(rows)).repeat(count))
     assert copies.mass is not None
+    # The calibration has a level and a slope, and each carries the reference's noise.
     spread = (
-        rows.spread * (1 + rows.effective / reference.class_sizes.sum()) * (found.noise if assumption == "prior" else 1)
+        rows.spread
+        * (1 + 2 * rows.effective / reference.class_sizes.sum())
+        * (found.noise if assumption == "prior" else 1)
     )
     label = np.tile(np.arange(count, dtype=np.int8), len(rows))
     extra = {name: values for name, values in copies.extra.items() if name != "cost2"}

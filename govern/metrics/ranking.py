@@ -115,7 +115,8 @@ def average_precision(sample: Sample, group: Group) -> Estimate:
     caught, wrong = np.cumsum(events)[1::2], np.cumsum(others)[1::2]
     value = min(float(events[1::2] @ (caught / np.maximum(caught + wrong, 1e-300))) / sample.events.total, 1.0)
     fewer = fewer_class(sample)
-    return bounded(value, fewer, sample.known.n, fewer - 1).needing_events(sample)
+    # The non-events among the top scores are noisy too, which costs about as much as a quarter of the events.
+    return bounded(value, 0.75 * fewer, sample.known.n, fewer - 1).needing_events(sample)
 
 
 def _cut(sample: Sample, share: float) -> tuple[int, int]:

@@ -110,7 +110,7 @@ def _news(job: Job) -> tuple[News, ...]:
     with job.desk.ledger.write() as book:
         due = book.notices(job.key)
         book.mark([each.id for each in due], "sent", None)
-    return compose([News(**each.news) for each in due if each.recipient == SUMMARY]).items
+    return compose([replace(News(**each.news), link="") for each in due if each.recipient == SUMMARY]).items
 
 
 def _reaches(job: Job) -> list[Reach]:

@@ -16,10 +16,6 @@ if TYPE_CHECKING:
 MOVED = "The champion was changed without approval"
 
 
-def zone(state: MonitorState) -> str:
-    return str(state.about.get("task", {}).get("timezone", "UTC"))
-
-
 def open_finding(
     book: Book,
     state: MonitorState,
@@ -99,7 +95,7 @@ def crown(
         effective=at,
         **more,
     )
-    local = to_local(at, zone(monitors[0]))
+    local = to_local(at, monitors[0].zone)
     row = book.version(model, version) or book.add(
         ModelVersion(model=model, version=version, monitor=monitors[0].key, state="live", lineage={}, gate={})
     )

@@ -1,20 +1,22 @@
 """What people decide: approve, reject, roll back, acknowledge and waive. Each needs a name and a reason."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
+from typing import Any, get_args
 
 from govern.alerts.message import News
 from govern.data.calendar import now, to_local
-from govern.errors import InputError
+from govern.errors import InputError, ServiceError
 from govern.ledger.book import SYSTEM, Book
 from govern.ledger.packing import pack
 from govern.ledger.tables import Finding, ModelVersion, MonitorState, Waiver
-from govern.pipeline import champions
-from govern.pipeline.desk import Desk
+from govern.pipeline import audit, champions
+from govern.pipeline.desk import Desk, server_facts
 from govern.pipeline.publish import show_versions
-from govern.policy.schema import Policy
+from govern.policy.schema import Action, Policy
 from govern.policy.standing import standings, version_status
 
 LONGEST_REASON, LONGEST_WAIVER = 2_000, timedelta(days=366)
@@ -44,7 +46,7 @@ class Decision:
     reason: str
 
     @contextmanager
-    def _deciding(self, approvers_only: bool = True) -> Iterator[tuple[Book, MonitorState]]:
+    def _deciding(self, approvers_only: bool = True, over_a_break: bool = False) -> Iterator[tuple[Book, MonitorState]]:
         name = self.actor.name
         if not name.strip() or name.strip().casefold() == SYSTEM or len(name) > 200 or not name.isprintable():
             raise InputError("A decision needs the name of the person who makes it.")
@@ -57,14 +59,25 @@ class Decision:
         with self.desk.ledger.write() as book:
             state = book.monitor(self.monitor)
             assert state
+            if not self.actor.authenticated and server_facts(book).get("authentication"):
+                raise NotAllowed(
+                    "Authentication is on for this ledger's MLflow server, so a self-declared name is refused. "
+                    "Decide through that server."
+                )
             approvers = Policy.model_validate(state.policy).approvers
             if approvers_only and approvers and not any(self._is(each) for each in approvers):
                 raise NotAllowed(
                     f"'{name}' is not an approver for this model. The policy names: {', '.join(approvers)}."
                 )
             yield book, state
-        champions.apply(self.desk, state.model)
-        show_versions(self.desk, state.key)
+        try:
+            champions.apply(self.desk, state.model)
+            show_versions(self.desk, state.key)
+            audit.anchor(self.desk, state.model, over_a_break=over_a_break)
+        except ServiceError as error:
+            raise ServiceError(
+                f"The decision is recorded, and the next run finishes showing it in MLflow. {error}"
+            ) from None
 
     def _is(self, name: str | None) -> bool:
         """Accounts that differ in case are different people; a typed name is not so exact."""
@@ -93,6 +106,48 @@ class Decision:
     def _announce(self, book: Book, state: MonitorState, version: str, did: str) -> None:
         news = News("promoted", state.model, version, f"version {version}", f"{self.actor.name} {did}: {self.reason}")
         self.desk.tell(book, state, news, Policy.model_validate(state.policy))
+
+    def make(self, given: Mapping[str, Any]) -> str:
+        """The decision that a form or a command names under `action`. Returns what was done, in words."""
+        action, version = given.get("action"), given.get("version")
+        if action == "approve":
+            return f"Version {self.approve(version)} is now the champion."
+        if action == "reject":
+            return f"Version {self.reject(version)} is rejected. The champion is unchanged."
+        if action == "rollback":
+            return f"Version {self.rollback(version)} is the champion again."
+        if action == "accept":
+            self.accept_break()
+            return "The break is on the record, and the head in MLflow follows this ledger again."
+        id = int(number) if re.fullmatch("[0-9]{1,9}", number := str(given.get("finding"))) else 0
+        if action == "acknowledge":
+            self.acknowledge(id)
+            return f"Finding {id} is acknowledged."
+        if action == "repair" and given.get("remedy") in get_args(Action):
+            self.ask_for_repair(id, given["remedy"])
+            return f"The next `govern run` builds a repair for finding {id}."
+        if action != "waive":
+            raise InputError("There is no such decision.")
+        try:
+            until = date.fromisoformat(given.get("until") or "")
+        except ValueError:
+            raise InputError("A waiver needs the date on which it ends.") from None
+        self.waive(id, until)
+        return f"Finding {id} is waived until {until}."
+
+    def accept_break(self) -> None:
+        with self._deciding(over_a_break=True) as (book, state):
+            head = self.desk.registry.model_tags(state.model).get(audit.HEAD)
+            if not head or audit.in_ledger(book, head):
+                raise InputError("The head in MLflow is in this ledger, so there is no break to accept.")
+            book.record(
+                state.model,
+                "break accepted",
+                self.actor.name,
+                head=head,
+                reason=self.reason,
+                identity=self.actor.identity,
+            )
 
     def approve(self, version: str | None = None, effective: datetime | None = None) -> str:
         """Promote the waiting challenger, or accept a champion that was put in place without approval."""
@@ -196,7 +251,7 @@ class Decision:
         """No alerts and no repairs before `until`. The status stays what it is."""
         with self._deciding() as (book, state):
             finding, end = self._finding(book, id), datetime.combine(until, time())
-            today = to_local(now(), champions.zone(state))
+            today = to_local(now(), state.zone)
             if not min(state.as_of or today, today) < end <= max(state.as_of or today, today) + LONGEST_WAIVER:
                 raise InputError(f"A waiver must end in the future and within a year, and {until} does not.")
             book.add(Waiver(finding_id=id, until=end, actor=self.actor.name, reason=self.reason))

@@ -1,5 +1,6 @@
 """The ledger and MLflow together: all that reviewing and recording need."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -13,6 +14,7 @@ from govern.ledger.tables import MonitorState, Notice
 from govern.policy.schema import Policy, Rule
 from govern.registry.client import Registry
 
+SERVER = "review server"
 SUMMARY = "summary"
 """The recipient that stands for whoever reads the run's own output."""
 
@@ -32,13 +34,18 @@ class Desk:
         """Put news in the outbox, for the rule's channels, else the policy's, else all."""
         channels: dict[str, list[str]] = state.about["recipients"]
         named = next((each.notify for each in (rule, policy) if each and each.notify is not None), channels)
-        news = replace(news, link=self.registry.version_url(news.model, news.version))
+        news = replace(news, link=f"{state.about['url']}/{self.registry.version_path(news.model, news.version)}")
         for channel, recipient in [("", SUMMARY), *((name, to) for name in named for to in channels.get(name, ()))]:
             book.add(
                 Notice(
                     monitor=state.key, channel=channel, recipient=recipient, news=asdict(news), state="due", at=now()
                 )
             )
+
+
+def server_facts(book: Book) -> dict[str, Any]:
+    """What the MLflow plugin last said of itself. Empty where it has never run."""
+    return next((json.loads(event.payload) for event in reversed(list(book.events("", SERVER)))), {})
 
 
 def monitor_key(project: Project, name: str) -> str:
@@ -60,7 +67,8 @@ def monitor_state(book: Book, project: Project, name: str) -> MonitorState:
     )
     state.about = state.about | {
         "recipients": recipients(project),
-        **monitor.model_dump(mode="json", include={"owner", "tier", "schedule", "smallest_group", "protected"}),
+        "url": Desk.of(project).registry.base_url,
+        **monitor.model_dump(mode="json", include={"owner", "tier", "schedule", "smallest_group", "protected", "card"}),
     }
     return state
 

@@ -237,7 +237,7 @@ class Review:
         ]
         if finding and finding.diagnosis.get("of") == [each.id for each in recent]:
             return finding.diagnosis
-        evidence = [seen(job, self.book, each) for each in recent]
+        evidence = [each for each in (seen(job, self.book, one) for one in recent) if each.evidence]
         if not judged:
             evidence = [
                 replace(each, evidence={key: tally.without_outcomes() for key, tally in each.evidence.items()})

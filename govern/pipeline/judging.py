@@ -1,5 +1,6 @@
 """Step 3: judge what was measured, then write verdicts, findings and intents in one transaction."""
 
+import time
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -41,7 +42,9 @@ def _rejudged(
     version, recent = job.version(series[0].version), deque[Seen](maxlen=SPANS[-1])
     for at in range(max(first - SPANS[-1], 0), len(series)):
         recent.append(seen(job, book, series[at], sharing[series[at].window]))
-        if at >= first:
+        if at >= first and not (recent[-1].evidence or series[at].quarantined or series[at].id not in old):
+            verdicts = old[series[at].id].verdicts  # its evidence is past retention, so its verdicts stand
+        elif at >= first:
             verdicts = judge(job.policy, version, list(recent), verdicts)
             if at in changed or (
                 old[series[at].id].policy_hash == policy_hash and old[series[at].id].verdicts != verdicts
@@ -120,6 +123,19 @@ def judge_windows(job: Job, plan: Plan) -> None:
             if measured.quarantined and not (before and before.measured.quarantined):
                 review.quarantined.append(measured)
         review.run()
+        _forget(job, book, plan)
+
+
+def _forget(job: Job, book: Book, plan: Plan) -> None:
+    """Erase what is past `retention`, but for the windows that judging still pools."""
+    if (retention := job.monitor.retention) is None:
+        return
+    pooled = [due.window.start for due in plan.windows if due.final][-SPANS[-1] :]
+    if pooled and (erased := book.erase_evidence(job.key, min(job.as_of - retention, pooled[0]))):
+        book.record(job.model, "evidence erased", monitor=job.name, windows=erased)
+    log = job.project.state / "trainer.log"
+    if log.exists() and time.time() - log.stat().st_mtime > retention.total_seconds():
+        log.unlink()
 
 
 def _note_settings(job: Job, book: Book, plan: Plan) -> MonitorState:

@@ -5,8 +5,10 @@ import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 from govern.data.subgroups import describe
 from govern.ledger.book import Book
@@ -14,14 +16,15 @@ from govern.ledger.packing import unpack
 from govern.ledger.tables import Measured, MonitorState, Revision
 from govern.metrics.registry import METRICS, Measurement
 from govern.metrics.tally import Evidence
-from govern.pipeline import champions
-from govern.pipeline.desk import Desk
+from govern.pipeline import audit, champions
+from govern.pipeline.desk import Desk, server_facts
 from govern.pipeline.job import Job, digest
 from govern.registry.client import Run
 from govern.report import description
 from govern.report.sheet import Sheet, sheets, visible
-from govern.report.window import WindowView, large_enough
+from govern.report.window import KEY_FIGURES, WindowView, large_enough
 
+CHARTED = {*KEY_FIGURES, "rows", "outcome_coverage", "flag_rate"}
 STATUS = "govern.status"
 
 
@@ -46,7 +49,25 @@ def _snapshot(figures: list[Measurement], measured: Measured) -> Any:
     )
 
 
-def _publish_window(desk: Desk, state: MonitorState, revision: Revision) -> None:
+def _chart(desk: Desk, state: MonitorState, revision: Revision, metrics: dict[str, float]) -> None:
+    """MLflow draws a line only within one run, so each version has a run in which the step counts its windows."""
+    version = revision.measured.version
+    with desk.ledger.read() as book:
+        row, first = book.version(state.model, version), book.first_window(state.key, version)
+    assert row
+    if not (run_id := row.trend_run):
+        run = Run(
+            digest(state.model, version, first.fingerprint), f"Version {version} over time", {"govern.version": version}
+        )
+        run_id = desk.registry.log_run(state.model, None, run)
+        with desk.ledger.write() as book:
+            book.amend_version(state.model, version, trend_run=run_id)
+    # A later time makes a revision the step's latest value.
+    at = revision.window.start + timedelta(seconds=revision.revision)
+    desk.registry.log_metrics(run_id, Run("", "", {}, metrics, revision.window.number - first.window.number + 1, at))
+
+
+def _publish_window(desk: Desk, state: MonitorState, revision: Revision, beside_report: bool) -> None:
     measured, smallest = revision.measured, state.about["smallest_group"]
     with desk.ledger.read() as book:
         figures = large_enough(unpack(book.blobs(measured)[0], list[Measurement]), smallest)
@@ -84,24 +105,30 @@ def _publish_window(desk: Desk, state: MonitorState, revision: Revision) -> None
             if rows:
                 _write_table(folder / file, rows)
         if not measured.quarantined:
-            (folder / "evidently.json").write_text(_snapshot(figures, measured).dumps())
+            snapshot = _snapshot(figures, measured)
+            (folder / "evidently.json").write_text(snapshot.dumps())
+            if beside_report:  # Evidently's page is 4 MB, mostly its own script
+                snapshot.save_html(str(folder / "evidently.html"))
         for at, (file, text) in enumerate(reversed(state.about["policy_files"].items())):
             (folder / (f"policy-extends-{at}-{file}" if at else "policy.yaml")).write_text(text, encoding="utf-8")
         run_id = desk.registry.log_run(
             state.model,
             measured.version,
-            Run(key, name, tags, metrics, int(f"{measured.start:%Y%m%d}"), measured.start),
+            Run(key, name, tags, metrics, revision.window.number, measured.start),
             folder,
+        )
+    if measured.final and not measured.quarantined:
+        _chart(
+            desk, state, revision, {name: value for name, value in metrics.items() if name.partition("/")[0] in CHARTED}
         )
     with desk.ledger.write() as book:
         book.revision(revision.id).run_id = run_id
 
 
 def _view(book: Book, sheet: Sheet, windows: Sequence[Revision]) -> WindowView | None:
-    if not windows:
+    figures, evidence = book.blobs(windows[-1].measured) if windows else (b"", None)
+    if not evidence:
         return None
-    figures, evidence = book.blobs(windows[-1].measured)
-    assert evidence
     return WindowView(
         windows[-1].window.name,
         sheet.task,
@@ -119,7 +146,7 @@ def report_html(book: Book, sheet: Sheet) -> str:
     return version_report(sheet, _view(book, sheet, [each for each in valid if each.final]), _view(book, sheet, valid))
 
 
-def _show(desk: Desk, sheet: Sheet) -> None:
+def _show(desk: Desk, sheet: Sheet, reviewable: bool) -> None:
     registry, row, model = desk.registry, sheet.row, sheet.model
     logged = [each for each in sheet.windows if each.run_id]
     run_id = max(logged, key=lambda each: each.id).run_id if logged else row.report_run
@@ -133,6 +160,10 @@ def _show(desk: Desk, sheet: Sheet) -> None:
         if run_id
         else {}
     )
+    if row.trend_run:
+        links["Metrics over time"] = registry.charts_path(model, row.trend_run)
+    if reviewable:
+        links["Review and decide"] = f"govern/model?{urlencode({'monitor': sheet.state.key})}"
     if sheet.waiting and sheet.is_champion:
         links[f"Challenger: version {sheet.waiting.version}"] = registry.version_path(model, sheet.waiting.version)
     text = description.paragraphs(sheet, links)
@@ -141,26 +172,26 @@ def _show(desk: Desk, sheet: Sheet) -> None:
         tags["govern.threshold"] = repr(row.threshold)
     if (row.reported, row.described) == (said, digest(text, tags)):
         return
-    if run_id and row.reported != said:
+    if run_id and row.reported != said and not registry.reaches_files(run_id):
+        said = row.reported or ""  # left for the next run
+    elif run_id and row.reported != said:
         with _folder() as folder, desk.ledger.read() as book:
             (folder / "report.html").write_text(report_html(book, sheet), encoding="utf-8")
             registry.log_files(run_id, folder)
     registry.describe(model, row.version, lambda existing: description.merged(existing, text), tags)
     with desk.ledger.write() as book:
-        stored = book.version(model, row.version)
-        assert stored
-        stored.reported, stored.described = said, digest(text, tags)
+        book.amend_version(model, row.version, reported=said, described=digest(text, tags))
 
 
 def show_versions(desk: Desk, key: str) -> None:
     """Each version's tags, description and report."""
     with desk.ledger.lock(f"show {key}"):
         with desk.ledger.read() as book:
-            state = book.monitor(key)
+            state, reviewable = book.monitor(key), bool(desk.registry.file or server_facts(book))
             found = sheets(book, state) if state and state.policy else []
         registered = desk.registry.versions(found[0].model) if len(found) > 1 else {each.version: {} for each in found}
         for sheet in (each for each in found if each.version in registered):
-            _show(desk, sheet)
+            _show(desk, sheet, reviewable)
 
 
 def record(job: Job) -> None:
@@ -169,6 +200,8 @@ def record(job: Job) -> None:
     with desk.ledger.read() as book:
         state, waiting = book.monitor(job.key), book.unpublished(job.key)
     assert state
+    newest = {revision.measured.version: revision for revision in waiting}
     for revision in waiting:
-        _publish_window(desk, state, revision)
+        _publish_window(desk, state, revision, revision in newest.values())
     show_versions(desk, job.key)
+    audit.anchor(desk, job.model)

@@ -87,6 +87,7 @@ def find_champion(job: Job, required: bool = True) -> str | None:
 def pull(job: Job) -> Plan:
     with job.desk.ledger.read() as book:
         state, reigns = book.monitor(job.key), book.reigns(job.model)
+        remembered = unpack(state.pulled, Pulled) if state and state.pulled else None
     if (
         state
         and not job.replay
@@ -100,7 +101,7 @@ def pull(job: Job) -> Plan:
         )
     job.signature("predictions", "outcomes", "reference")
     alias = find_champion(job, required=not reigns)
-    pulled = _read(job, unpack(state.pulled, Pulled) if state and state.pulled else None)
+    pulled = _read(job, remembered)
     champions = timeline(reigns, alias or "", job.monitor.timezone)
     windows = []
     starts = [start for start in pulled.contents if start < job.as_of]

@@ -23,12 +23,9 @@ class Aliases(Registry):
     def set_alias(self, model: str, alias: str, version: str | None) -> None:
         self.held[alias] = version
 
-    def version_url(self, model: str, version: str | None) -> str:
-        return ""
-
     @classmethod
     def starting(cls, champion: str) -> "Aliases":
-        return cls("", None, {CHAMPION: champion})
+        return cls("", held={CHAMPION: champion})
 
 
 class MemoryShelf:

@@ -1,18 +1,15 @@
 """The main job. A `Runner` decides where its steps run: here, or as Prefect tasks."""
 
-import os
-import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from pathlib import Path
 from typing import Any, TypeVar
 
 from govern.alerts.message import News
 from govern.config.project import Project
 from govern.data.calendar import now, to_local
-from govern.errors import GovernError, InputError, ServiceError, UsageError
+from govern.errors import GovernError, InputError, ServiceError, UsageError, explained
 from govern.pipeline import champions
 from govern.pipeline.desk import Desk, monitor_key, monitor_state
 from govern.pipeline.job import Job, open_job
@@ -108,23 +105,6 @@ def run_monitor(project: Project, name: str, as_of: datetime | None, runner: Run
     with suppress(GovernError):  # if the ledger itself is down, the exit status and the missing heartbeat tell
         _report_failure(project, name, desk, error, as_of, runner.unattended or not alone, job is not None)
     return Outcome(name, "unknown", error=str(error), error_status=error.exit_status)
-
-
-def explained(error: Exception) -> GovernError:
-    """A library's message may quote customers' values, so an unforeseen error is told by its type and place alone."""
-    if isinstance(error, GovernError):
-        return error
-    if os.environ.get("GOVERN_DEBUG"):
-        raise error
-    if isinstance(error, OSError) and error.strerror:
-        return ServiceError(f"{error.filename or 'A file or connection'}: {error.strerror}.")
-    ours = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if Path(__file__).parents[1] in Path(frame.filename).parents
-    ]
-    place = f" in {Path(ours[-1].filename).name}, line {ours[-1].lineno}" if ours else ""
-    return ServiceError(f"Unexpected {type(error).__name__}{place}. Set GOVERN_DEBUG=1 to see the traceback.")
 
 
 def _report_failure(

@@ -66,6 +66,7 @@ def _headline(figures: list[Measurement], trusted: bool) -> dict[str, list[float
         if not each.subgroup
         and each.value is not None
         and (not each.feature or each.metric in ("prevalence", "prevalence_shift", "estimated_prevalence", "flag_rate"))
+        and not each.metric.endswith(("_covariate_shift", "_prior_shift"))
         and (trusted or "outcomes" not in METRICS[each.metric].needs)
     }
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from govern.config.task import Amount, Task
 from govern.data.subgroups import describe
 from govern.metrics.registry import METRICS
 from govern.policy.schema import Rule
@@ -116,3 +117,26 @@ def rule_text(rule: Rule, period: str) -> str:
     if rule.lasting > 1:
         text += f" It is breached after {rule.lasting} {period}s in a row."
     return text + (f" On a breach, govern will {ACTIONS[rule.action]}." if rule.action else "")
+
+
+def money_text(task: Task) -> str:
+    """`A false positive costs 8. A false negative costs 0.6 times amount.`"""
+    said = [
+        f"{'Acting on a row' if name == 'action' else 'A ' + name.replace('_', ' ')} {verb} "
+        f"{amount.times:,g}{f' times {amount.column}' if amount.column else ''}."
+        for cells, verb in ((task.costs, "costs"), (task.profits, "earns"))
+        for name, amount in cells or ()
+        if isinstance(amount, Amount)
+    ]
+    matrix = (task.costs and task.costs.matrix) or {}
+    said += [
+        f"Taking {actual} for {chosen} costs {cost:,g}."
+        for actual, row in matrix.items()
+        for chosen, cost in row.items()
+    ]
+    said += (
+        [f"An action succeeds {task.costs.success_rate:.0%} of the time."]
+        if task.costs and task.costs.success_rate < 1
+        else []
+    )
+    return " ".join(said + ([f"{task.capacity:.0%} of rows can be acted on."] if task.capacity else []))

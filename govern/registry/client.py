@@ -1,5 +1,6 @@
 """An MLflow server or store, as govern uses it."""
 
+import json
 import logging
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -33,6 +34,8 @@ class Run:
 class Registry:
     uri: str = field(repr=False)
     ui: str | None = None
+    models_uri: str | None = field(default=None, repr=False)
+    """Where the model registry is, if not with the runs."""
 
     @property
     def file(self) -> Path | None:
@@ -55,7 +58,7 @@ class Registry:
             logging.getLogger(name).setLevel(logging.ERROR)
         if self.file:
             self.file.parent.mkdir(parents=True, exist_ok=True)
-        return MlflowClient(self.uri, self.uri)
+        return MlflowClient(self.uri, self.models_uri or self.uri)
 
     @contextmanager
     def _calls(self) -> Iterator[Any]:
@@ -72,7 +75,7 @@ class Registry:
         if self.file and not self.file.exists():
             raise InputError(
                 f"MLflow has no model '{model}': {self.file} does not exist yet. Register the model there, "
-                "or set `mlflow`."
+                "set `mlflow`, or if you have only its scores run `govern init --scores-only`."
             )
         with self._calls() as client:
             try:
@@ -149,10 +152,8 @@ class Registry:
         source = self.client.get_model_version(model, version).source or ""
         return source.removeprefix("models:/") if source.startswith("models:/m-") else None
 
-    def log_run(self, model: str, version: str | None, run: Run, folder: Path) -> str:
+    def log_run(self, model: str, version: str | None, run: Run, folder: Path | None = None) -> str:
         """Log a run once, whatever became of earlier attempts."""
-        from mlflow.entities import Metric
-
         with self._calls() as client:
             experiment = self.experiment(model)
             begun = client.search_runs([experiment], f"tags.`{KEY}` = '{run.key}'", max_results=1)
@@ -160,14 +161,43 @@ class Registry:
             found = begun[0] if begun else client.create_run(experiment, tags=tags, run_name=run.name)
             run_id: str = found.info.run_id
             if found.info.status != "FINISHED":
-                stamp = int((run.at.replace(tzinfo=UTC) if run.at else datetime.now(UTC)).timestamp() * 1000)
-                logged = self._logged_model(model, version) if version and run.metrics else None
-                client.log_batch(
-                    run_id, [Metric(key, value, stamp, run.step, model_id=logged) for key, value in run.metrics.items()]
-                )
-                client.log_artifacts(run_id, str(folder))
+                self.log_metrics(run_id, run, self._logged_model(model, version) if version and run.metrics else None)
+                if folder:
+                    client.log_artifacts(run_id, str(folder))
                 client.set_terminated(run_id)
             return run_id
+
+    def log_metrics(self, run_id: str, run: Run, model_id: str | None = None) -> None:
+        """Logging the same values again changes nothing."""
+        from mlflow.entities import Metric
+
+        stamp = int((run.at.replace(tzinfo=UTC) if run.at else datetime.now(UTC)).timestamp() * 1000)
+        with self._calls() as client:
+            client.log_batch(
+                run_id, [Metric(key, value, stamp, run.step, model_id=model_id) for key, value in run.metrics.items()]
+            )
+
+    def reaches_files(self, run_id: str) -> bool:
+        """Artifacts behind a server's proxy cannot be written through its database."""
+        with self._calls() as client:
+            return self.remote or not client.get_run(run_id).info.artifact_uri.startswith("mlflow-artifacts:")
+
+    def ask(self, method: str, path: str, body: Any = None) -> tuple[int, dict[str, Any]]:
+        """A request to the server, with the credentials that MLflow's own client would send."""
+        from mlflow.utils.credentials import get_default_host_creds
+        from mlflow.utils.rest_utils import http_request
+
+        with self._calls():
+            response = http_request(
+                get_default_host_creds(self.uri),
+                path,
+                method,
+                max_retries=0,
+                retry_codes=(),
+                raise_on_status=False,
+                json=body,
+            )
+        return response.status_code, response.json() if "json" in response.headers.get("Content-Type", "") else {}
 
     def log_files(self, run_id: str, folder: Path) -> None:
         with self._calls() as client:
@@ -191,13 +221,17 @@ class Registry:
             if found.get(KEY) == key:
                 return version
         with self._calls() as client:
-            logged = client.create_logged_model(self.experiment(model), "challenger" if run_id else "model", run_id)
+            logged = client.create_logged_model(self.experiment(model), "repair" if run_id else "model", run_id)
             client.log_model_artifacts(logged.model_id, str(folder))
             client.finalize_logged_model(logged.model_id, "READY")
             with self._as_default():
                 created = client.create_model_version(
                     model, f"models:/{logged.model_id}", run_id, {**tags, KEY: key}, model_id=logged.model_id
                 )
+            client.set_logged_model_tags(
+                logged.model_id,
+                {"mlflow.modelVersions": json.dumps([{"name": model, "version": int(created.version)}])},
+            )
             return str(created.version)
 
     @contextmanager
@@ -226,11 +260,11 @@ class Registry:
     def version_path(self, model: str, version: str | None) -> str:
         return f"#/models/{quote(model, safe='')}" + (f"/versions/{version}" if version else "")
 
-    def version_url(self, model: str, version: str | None) -> str:
-        return f"{self.base_url}/{self.version_path(model, version)}"
-
     def report_path(self, model: str, run_id: str) -> str:
         return f"#/experiments/{self.experiment(model)}/runs/{run_id}/artifacts/report.html"
+
+    def charts_path(self, model: str, run_id: str) -> str:
+        return f"#/experiments/{self.experiment(model)}/runs/{run_id}/model-metrics?workflowType=machine_learning"
 
     def runs_path(self, model: str) -> str:
         return f"#/experiments/{self.experiment(model)}/runs?workflowType=machine_learning"

@@ -1,5 +1,6 @@
 """A model's principal factors, and the typical values against which it explains a single score."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,7 @@ def _odds_ratios(model: Model) -> list[tuple[str, float]] | None:
         return None
     logs = weights[0] * layer["b"] * (1 if model.plan["at"] == [1] else -1)
     return [
-        (str(names[at]).rpartition("__")[2], float(np.exp(np.clip(logs[at], -50, 50))))
+        (re.sub(r"\b[\w-]+?__", "", str(names[at])), float(np.exp(np.clip(logs[at], -50, 50))))
         for at in np.argsort(-np.abs(logs))
     ]
 

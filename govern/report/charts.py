@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import wraps
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,7 @@ STYLE = {
     "lines.linewidth": 1.4,
     "lines.markersize": 3.5,
 }
+_drawing = Lock()  # matplotlib's style is global, and the server draws in threads
 Point = tuple[float | None, float | None, float | None]
 """A value and its interval."""
 
@@ -53,7 +55,7 @@ def chart(draw: Callable[..., None]) -> Callable[..., Chart]:
         from matplotlib.figure import Figure
 
         text = io.StringIO()
-        with rc_context(STYLE), warnings.catch_warnings(action="ignore"):
+        with _drawing, rc_context(STYLE), warnings.catch_warnings(action="ignore"):
             figure = Figure(figsize=(3.9, 2.5))
             axes = figure.add_axes((0.16, 0.17, 0.8, 0.73))
             axes.locator_params(nbins=5)

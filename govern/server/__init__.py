@@ -1,1 +1,1 @@
-"""MLflow's server, for a project."""
+"""The MLflow server plugin: review pages, and a guard on the champion alias."""

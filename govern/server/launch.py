@@ -1,4 +1,4 @@
-"""Start MLflow's UI on a project's store, on loopback."""
+"""Start MLflow with the plugin on a project's store, on loopback."""
 
 import os
 import subprocess
@@ -32,6 +32,7 @@ def local_ui(project: Project, port: int) -> Iterator[tuple[str, subprocess.Pope
         "--workers",
         "1",
     ]
-    command += ["--artifacts-destination", str(project.state / "artifacts")]
+    environment["GOVERN_LEDGER"] = project.ledger_url
+    command += ["--app-name", "govern", "--artifacts-destination", str(project.state / "artifacts")]
     with serving("MLflow", command, f"{url}/health", environment, project.state / "ui.log") as process:
         yield url, process

@@ -19,4 +19,7 @@ monitors:
     outcomes_final_after: 60 days
     expectations: expectations/deposits.yaml
     policy: policies/deposits.yaml
+    card:
+      purpose: Choose which deposit customers get a retention call. The bank and its customers are simulated.
+      human_review: A relationship manager decides whether to call.
     schedule: "0 6 * * *"

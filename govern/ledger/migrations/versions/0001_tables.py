@@ -118,6 +118,7 @@ def upgrade() -> None:
         sa.Column("gate", sa.JSON(), nullable=False),
         sa.Column("profile", sa.LargeBinary(), nullable=True),
         sa.Column("report_run", sa.Text(), nullable=True),
+        sa.Column("trend_run", sa.Text(), nullable=True),
         sa.Column("reported", sa.Text(), nullable=True),
         sa.Column("described", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("model", "version"),
