@@ -15,6 +15,7 @@ from govern.data.calendar import Window
 from govern.data.delimited import plain
 from govern.data.log import ScoringLog
 from govern.data.parallel import each_window
+from govern.data.population import counted
 from govern.data.rows import Rows
 from govern.data.sources import header_of
 from govern.data.subgroups import GroupKey, describe
@@ -209,7 +210,7 @@ def assess(
     columns |= {name: more.pop(name) for name in Columns.model_fields if name in more}
     if window and not time:
         raise InputError("`window` needs `time`, the column that says when each row was scored.")
-    if outcomes is not None and not (columns.get("id") and outcome):
+    if outcomes is not None and not ((columns.get("id") or columns.get("entity")) and outcome):
         raise InputError("`outcomes` needs `id` and `outcome`, the columns to join by and to read.")
     data, reference = _source(data), _source(reference)
     guessed = features is None and reference is not None
@@ -228,7 +229,7 @@ def assess(
     task = parse_arguments(Task, {name: value for name, value in (settings | more).items() if value is not None})
     stat_tests(task)
     log = ScoringLog(task, data, _source(outcomes), reference)
-    if not log.sizes:
+    if not log.index.sizes:
         raise InputError(f"{log.predictions.label} has no rows.")
     base = log.reference()
     if base is not None:
@@ -246,7 +247,7 @@ def assess(
         name = f"{each.start:%Y-%m-%d}" if task.window else None
         if not len(rows):
             return name, (each, [Measurement("rows", window=name, value=0, low=0, high=0)], {})
-        rows, uncontrolled = untreated(_valid(rows, task, log.first_bad_score), task)
+        rows, uncontrolled = untreated(counted(_valid(rows, task, log.first_bad_score), task, final=True), task)
         if uncontrolled:
             raise InputError(f"{log.predictions.label}: {uncontrolled}.")
         return name, (each, *measure(rows, task, cut, fitted, name))

@@ -1,8 +1,9 @@
 import os
+import shutil
 
 import pytest
 from hypothesis import HealthCheck, settings
-from servers import Hook, Mailbox
+from servers import Hook, Mailbox, Postgres
 from world import World, need
 
 from govern.registry.client import Registry
@@ -11,7 +12,7 @@ settings.register_profile(
     "quick", derandomize=True, max_examples=40, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
-for name in ("MLFLOW_TRACKING_URI", "GOVERN_DEBUG"):
+for name in ("MLFLOW_TRACKING_URI", "GOVERN_DEBUG", "GOVERN_LEDGER"):
     os.environ.pop(name, None)
 os.environ["PREFECT_API_URL"] = ""
 
@@ -73,3 +74,11 @@ def browser():
         )
         yield found
         found.close()
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    server = Postgres()
+    yield server
+    server.stop()
+    shutil.rmtree(server.folder)

@@ -1,11 +1,19 @@
 """Loopback servers that stand where Slack and a mail relay would."""
 
 import json
+import os
+import shutil
+import subprocess
+import tempfile
 import threading
+import uuid
 from email import message_from_bytes, policy
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
+import sqlalchemy as sa
 from aiosmtpd.controller import Controller
+from world import need
 
 from govern.processes import free_port
 
@@ -72,3 +80,48 @@ class Mailbox:
 
     def texts(self):
         return [mail.get_body(("plain",)).get_content() for mail in self.received]
+
+
+class Postgres:
+    PASSWORD = "secret-pg-password"
+
+    def __init__(self):
+        self.programs, self.port = Path(need("initdb")).parent, free_port()
+        self.folder = Path(tempfile.mkdtemp(prefix="govern-pg-"))
+        # PostgreSQL refuses to run as root.
+        self.user = "nobody" if os.geteuid() == 0 else None
+        (self.folder / "password").write_text(self.PASSWORD)
+        if self.user:
+            shutil.chown(self.folder, self.user)
+        self.run(
+            "initdb", "-D", "data", "-U", "govern", "-E", "UTF8", "--pwfile", "password", "-A", "scram-sha-256", "-N"
+        )
+        self.start()
+
+    def run(self, program, *arguments):
+        subprocess.run(
+            [self.programs / program, *arguments],
+            cwd=self.folder,
+            user=self.user,
+            check=True,
+            stdout=subprocess.DEVNULL,
+        )
+
+    def start(self):
+        options = f"-p {self.port} -h 127.0.0.1 -k '' -c fsync=off -c log_statement=all -c timezone=UTC"
+        self.run("pg_ctl", "start", "-D", "data", "-l", "log", "-o", options)
+
+    def stop(self):
+        self.run("pg_ctl", "stop", "-D", "data", "-m", "fast")
+
+    def url(self, database):
+        return f"postgresql://govern:{self.PASSWORD}@127.0.0.1:{self.port}/{database}"
+
+    def execute(self, url, *statements):
+        with sa.create_engine(url, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool).connect() as connection:
+            for statement in statements:
+                connection.exec_driver_sql(statement)
+
+    def database(self):
+        self.execute(self.url("postgres"), f"CREATE DATABASE {(name := f'db_{uuid.uuid4().hex}')}")
+        return self.url(name)

@@ -198,4 +198,4 @@ def test_retention_erases_old_histograms_and_keeps_the_verdicts(world):
     final = sum(window["final"] for window in world.run(6).monitor["windows"])
     assert world.events("evidence erased")[0]["windows"] == final - 16
     after = world.policy(CALIBRATED | {"between": [0.7, 1.4]}).add(1, rows=1400).run(6)
-    assert after.code == 0 and "unknown" not in after.statuses
+    assert after.code == 0 and "unknown" not in after.statuses[:final]

@@ -58,7 +58,7 @@ MISTAKES = {
         suite({"type": NOT_NULL, "kwargs": {"column": "x1", "row_condition": "x2 > 0"}}),
         ["must be structured"],
     ),
-    "an id as a subgroup": (lambda w: w.configure(subgroups=["id"]), ["An id is no subgroup"]),
+    "an id as a subgroup": (lambda w: w.configure(subgroups=["id"]), ["govern.yaml:2:", "An id is no subgroup"]),
     "ragged line": (append("outcomes/01.csv", "5,no,Ms Private\n"), ["01.csv:3002: the line has more fields"]),
 }
 

@@ -218,3 +218,27 @@ class World:
             return [
                 (each.news["kind"], each.news["title"]) for each in book.notices("churn/main", None) if not each.channel
             ]
+
+    def state(self):
+        """All that a run leaves behind, without ids and times."""
+        found = self("status", "--json").monitor
+        with self.desk.ledger.read() as book:
+            windows = [
+                (each.window, each.revision, each.status, each.actions, bool(each.run_id))
+                for each in book.windows("churn/main", current=None)
+            ]
+            unsent = book.notices("churn/main")
+        runs = sorted((run.info.run_name, run.info.status) for run in self.runs())
+        tags = [self.version(number).tags.get("govern.status") for number in self.versions()]
+        aliases = {alias: str(version) for alias, version in self.client.get_registered_model("churn").aliases.items()}
+        return (
+            found,
+            windows,
+            unsent,
+            self.news(),
+            runs,
+            tags,
+            aliases,
+            [each["kind"] for each in self.events()],
+            self("audit", "verify").code,
+        )

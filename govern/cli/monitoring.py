@@ -1,7 +1,7 @@
 """Commands that measure and judge."""
 
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -56,40 +56,36 @@ def run(
     from govern.pipeline.results import monitor_json
 
     opened = open_project(project)
-    with working() as progress:
-        if prefect and prefect_is_configured():
+    with working() as progress, ExitStack() as stack:
+        if prefect and ((configured := prefect_is_configured()) or opened.settings.dask):
             from govern.flows import run_flow
+            from govern.flows.local import local_prefect
 
+            if not configured:
+                stack.enter_context(local_prefect(opened.state / "prefect"))
             found = run_flow(str(opened.folder), monitor, as_of, progress)
         else:
             found = pipeline.run(opened, monitor, as_of, pipeline.Runner(progress))
     for error in found.errors:
         complain(error)
     finished = [each for each in found.outcomes if not each.error]
-    with Desk.of(opened).ledger.read() as book:
-        if as_json:
-            failed = {
-                each.name: {"name": each.name, "status": "unknown", "windows": [], "error": each.error}
-                for each in found.outcomes
-                if each.error
-            }
-            print_json(
-                {
-                    "monitors": [
-                        failed.get(each.name) or monitor_json(book, monitor_key(opened, each.name), each.name)
-                        for each in found.outcomes
-                    ]
-                }
-            )
-        elif finished:
-            for each in finished:
-                show.monitor(book, monitor_key(opened, each.name), each.name)
-            sent = ", ".join(dict.fromkeys(found.delivery.sent))
-            show.news(
-                found.delivery.news, f"Alerts, sent to {sent}:" if sent else "Alerts (none was sent to a channel):"
-            )
-            measured = sum(each.measured for each in finished)
-            say(f"Measured {measured} window{'s' * (measured != 1)}." if measured else "No window is new or changed.")
+    ledger, keys = Desk.of(opened).ledger, {each.name: monitor_key(opened, each.name) for each in finished}
+    documents: dict[str, object] = {
+        each.name: {"name": each.name, "status": "unknown", "windows": [], "error": each.error}
+        for each in found.outcomes
+    }
+    for name, key in keys.items():
+        with ledger.read() as book:
+            if as_json:
+                documents[name] = monitor_json(book, key, name)
+            else:
+                show.monitor(book, key, name)
+    if as_json:
+        print_json({"monitors": list(documents.values())})
+    elif finished:
+        sent, measured = ", ".join(dict.fromkeys(found.delivery.sent)), sum(each.measured for each in finished)
+        show.news(found.delivery.news, f"Alerts, sent to {sent}:" if sent else "Alerts (none was sent to a channel):")
+        say(f"Measured {measured} window{'s' * (measured != 1)}." if measured else "No window is new or changed.")
     raise typer.Exit(found.exit_status)
 
 
@@ -123,3 +119,34 @@ def backtest(
     if as_json:
         print_json({"monitors": documents})
     raise typer.Exit(EXIT_STATUS[worst(statuses)])
+
+
+@app.command(rich_help_panel="Monitor")
+def serve(
+    monitor: MonitorArgument = None,
+    port: Annotated[int, typer.Option(help="For the local Prefect server, where none is configured.")] = 4200,
+    project: ProjectOption = None,
+) -> None:
+    """Deploy each monitor's schedule to Prefect, and run them until stopped."""
+    from govern.flows import schedules
+    from govern.flows.local import local_prefect
+    from govern.pipeline.job import open_job
+
+    opened = open_project(project)
+    opened.require_environment(())
+    settings = schedules.deployment_settings(opened, monitor)
+    for each in settings:
+        open_job(opened, each["parameters"]["monitor"])
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        if not prefect_is_configured():
+            say("Starting a local Prefect server...")
+            say(f"Prefect is at {stack.enter_context(local_prefect(opened.state / 'prefect', port))}.")
+        say(
+            "\n".join(
+                [
+                    *(f"Serving govern/{each['name']} at {each['schedule'].cron}." for each in settings),
+                    "Ctrl+C stops it.",
+                ]
+            )
+        )
+        schedules.serve(settings)

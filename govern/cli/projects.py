@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from govern.cli.common import ProjectOption, app, complain, folder, open_project, say, working
-from govern.errors import InputError
+from govern.errors import InputError, ServiceError
 
 PANEL = "Start"
 
@@ -76,6 +76,7 @@ def check(
     files: Annotated[
         list[Path] | None, typer.Argument(metavar="[FILE]...", help="Policies or suites to check alone.")
     ] = None,
+    send: Annotated[bool, typer.Option("--send", help="Also send a test message to each channel.")] = False,
     project: ProjectOption = None,
 ) -> None:
     """Report every mistake in the project, or in the files, without running anything."""
@@ -97,7 +98,19 @@ def check(
             ]
         )
     )
-    raise typer.Exit(InputError.exit_status if problems else 0)
+    failed = _try_channels(project) if send else False
+    raise typer.Exit(InputError.exit_status if problems else ServiceError.exit_status if failed else 0)
+
+
+def _try_channels(project: Path | None) -> bool:
+    from govern.pipeline.outbox import try_channels
+
+    opened = open_project(project)
+    opened.require_environment(("channels",))
+    delivery = try_channels(opened)
+    complain("\n".join(delivery.errors))
+    say(f"Sent a test message to: {', '.join(delivery.sent) or 'nobody'}.")
+    return bool(delivery.errors)
 
 
 @app.command(rich_help_panel=PANEL)

@@ -37,9 +37,11 @@ class Channel(Strict):
     slack: SecretStr | None = None
     email: Labels = ()
     smtp: SecretStr | None = None
+    webhook: SecretStr | None = None
+    secret: SecretStr | None = None
     sender: str | None = Field(None, alias="from")
 
-    @field_validator("slack")
+    @field_validator("slack", "webhook")
     @classmethod
     def _http(cls, url: SecretStr | None) -> SecretStr | None:
         return _with_scheme(url, "https", "http")
@@ -51,8 +53,10 @@ class Channel(Strict):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        if not (self.slack or self.email):
-            raise ValueError("a channel needs `slack` or `email`")
+        if not (self.slack or self.email or self.webhook):
+            raise ValueError("a channel needs `slack`, `email` or `webhook`")
+        if self.webhook and not self.secret:
+            raise ValueError("`webhook` needs a `secret` to sign with")
         if self.email and not (self.smtp and self.sender):
             raise ValueError("`email` needs `smtp` and `from` beside it")
         for address in (*self.email, *filter(None, [self.sender])):
@@ -93,7 +97,6 @@ class Card(Strict):
 
 
 class LogColumns(Columns):
-    id: Label
     time: Label
     outcome: Label
 
@@ -117,6 +120,14 @@ class Monitor(Task):
     retention: Duration | None = None
     smallest_group: int = Field(limits.SMALLEST_GROUP, ge=1)
 
+    @model_validator(mode="after")
+    def _joinable(self) -> Self:
+        if self.outcomes and not self.columns.id and self.match_outcomes_by == "id":
+            raise ValueError("`columns` needs an `id`, by which `outcomes` are joined")
+        if not self.outcomes and self.match_outcomes_by == "entity":
+            raise ValueError("matching outcomes by entity needs a source under `outcomes`")
+        return self
+
     @field_validator("schedule")
     @classmethod
     def _cron(cls, schedule: str | None) -> str | None:
@@ -132,7 +143,14 @@ class Settings(Strict):
     mlflow_ui: str | None = None
     ledger: SecretStr | None = None
     channels: dict[str, Channel] = Field(default_factory=dict)
+    heartbeat: SecretStr | None = None
+    dask: Annotated[int, Field(ge=1)] | str | None = None
     monitors: dict[str, Monitor] = Field(min_length=1)
+
+    @field_validator("heartbeat")
+    @classmethod
+    def _http(cls, url: SecretStr | None) -> SecretStr | None:
+        return _with_scheme(url, "https", "http")
 
 
 @dataclass(frozen=True)
@@ -151,13 +169,13 @@ class Project:
 
     @property
     def ledger_url(self) -> str:
-        return self._url("ledger")
+        return self._url("ledger", os.environ.get("GOVERN_LEDGER"))
 
     def _url(self, key: Literal["mlflow", "ledger"], fallback: str | None = None) -> str:
         given = getattr(self.settings, key)
-        if not given:
+        if not given and (not fallback or key == "mlflow"):
             return fallback or f"sqlite:///{self.state / key}.db"
-        url = given.get_secret_value()
+        url = given.get_secret_value() if given else fallback or ""
         if url.startswith("sqlite:///") or (key == "ledger" and "://" not in url):
             return f"sqlite:///{self.folder / url.removeprefix('sqlite:///')}"
         return str(url)
@@ -192,5 +210,5 @@ def load_project(folder: Path | str) -> Project:
         )
     document = yamlfile.read(folder / FILE, environment=True)
     project = Project(folder, document.parse(Settings), document)
-    project.require_environment(("mlflow",), ("ledger",))
+    project.require_environment(("mlflow",), ("ledger",), ("dask",))
     return project

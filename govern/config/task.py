@@ -27,6 +27,12 @@ class Source(Strict):
     def _located(cls, path: str, info: ValidationInfo) -> str:
         return path if "://" in path else str(beside_file(path, info))
 
+    @field_validator("url")
+    @classmethod
+    def _located_database(cls, url: SecretStr, info: ValidationInfo) -> SecretStr:
+        scheme, _, file = url.get_secret_value().partition(":///")
+        return SecretStr(f"sqlite:///{beside_file(file, info)}") if scheme == "sqlite" else url
+
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         given = {key for key in ("path", "url", "table", "query") if getattr(self, key)}
@@ -142,6 +148,10 @@ class Task(Strict):
     timezone: str = "UTC"
     date_order: Literal["day first", "month first"] | None = None
     outcomes_final_after: Duration | None = None
+    positives_only: bool = False
+    match_outcomes_by: Literal["id", "entity"] = "id"
+    horizon: Duration | None = None
+    population: dict[Label, Labels] = Field(default_factory=dict)
 
     @field_validator("timezone")
     @classmethod
@@ -158,9 +168,26 @@ class Task(Strict):
             raise ValueError(
                 f"threshold {self.threshold:g} is outside 0 to 1. If scores are ranks, say so (score_kind)"
             )
+        named = self.columns
+        if self.match_outcomes_by == "entity" and not (
+            named.entity and named.outcome_time and named.time and (self.horizon or self.outcomes_final_after)
+        ):
+            raise ValueError(
+                "matching outcomes by entity needs the columns `entity`, `time` and `outcome_time`, and a `horizon`"
+            )
+        if self.horizon and self.outcomes_final_after is not None and self.horizon > self.outcomes_final_after:
+            raise ValueError("outcomes cannot be final before the `horizon` has passed")
+        for cut in (
+            cut for cuts in self.subgroups for cut in cuts if not cut.edges and cut.column in (named.id, named.entity)
+        ):
+            raise ValueError(f"subgroup '{cut.column}' identifies rows or people. An id is no subgroup")
         if self.review_band and self.review_band[0] >= self.review_band[1]:
             raise ValueError("review_band should be [lower score, higher score]")
-        binary = [key for key in ("positive", "threshold", "capacity", "review_band", "profits") if getattr(self, key)]
+        binary = [
+            key
+            for key in ("positive", "positives_only", "threshold", "capacity", "review_band", "profits")
+            if getattr(self, key)
+        ]
         if self.classes and (binary or not self.probabilities):
             raise ValueError(f"'{binary[0] if binary else 'score_kind: rank'}' needs a single score column")
         if self.costs and bool(self.classes) != bool(self.costs.matrix):
@@ -180,6 +207,10 @@ class Task(Strict):
         return self.score_kind != "rank"
 
     @property
+    def population_text(self) -> str:
+        return " and ".join(f"{name} = {' or '.join(values)}" for name, values in self.population.items())
+
+    @property
     def priced(self) -> bool:
         return bool(self.costs or self.profits)
 
@@ -197,4 +228,4 @@ class Task(Strict):
     def other_columns(self) -> list[str]:
         """Every column that measuring reads, beside those with a role."""
         cut_by = [cut.column for cuts in self.subgroups for cut in cuts]
-        return list(dict.fromkeys([*self.features, *cut_by, *self.money_columns, *self.flags]))
+        return list(dict.fromkeys([*self.features, *cut_by, *self.money_columns, *self.flags, *self.population]))

@@ -63,6 +63,8 @@ def parse_arguments(model: type[Model], arguments: Mapping[str, Any]) -> Model:
 
 def shown(path: Path | str) -> str:
     """A path as the user would type it here."""
+    if "://" in str(path):
+        return str(path)
     path = Path(path)
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 

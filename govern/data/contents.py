@@ -1,16 +1,38 @@
 """What a log holds, in a form small enough to remember between runs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import pairwise
 
 from govern.config import limits
-from govern.config.task import Task
+from govern.config.task import Source, Task
+from govern.data import files
 from govern.data.calendar import Window, windows_from
 from govern.errors import InputError
 
 LONGEST_GAP = timedelta(days=5 * 366)
+
+
+Held = dict[datetime, tuple[str, datetime]]
+"""For each window that some rows fall in: the sum of their hashes, and their newest time."""
+
+
+def merged(parts: Iterable[Held]) -> Held:
+    found: Held = {}
+    for start, (digest, newest) in (each for held in parts for each in held.items()):
+        before = found.get(start, ("0", newest))
+        found[start] = str(int(before[0]) + int(digest)), max(before[1], newest)
+    return found
+
+
+def parts_of(source: Source, time: str | None) -> dict[str, str]:
+    """A source's files, or a database's days, each with a signature that changes when it does. No row is fetched."""
+    if source.path is not None:
+        return files.find(source.path)
+    from govern.data.database import Database
+
+    return Database(source, time).parts()
 
 
 @dataclass(frozen=True)
@@ -40,3 +62,14 @@ def span(starts: Sequence[datetime], task: Task, label: str) -> list[Window]:
     if len(found) > limits.WINDOWS:
         raise InputError(f"{label} spans {len(found):,} windows. The limit is {limits.WINDOWS:,}.")
     return found
+
+
+@dataclass(frozen=True)
+class Pulled:
+    """Remembered between runs, so that sources and parts which have not changed are not read."""
+
+    signature: str
+    reference: str
+    contents: dict[datetime, Contents]
+    parts: dict[str, Held]
+    """By a digest of the part's name and signature, and of the settings."""

@@ -2,7 +2,7 @@
 
 from govern.config.task import Task
 from govern.data import casts, sql
-from govern.data.sources import Column, Table
+from govern.data.sources import Table
 from govern.errors import InputError
 
 CLOCKS = ("", " %H:%M:%S", " %H:%M", " %H:%M:%S.%f", " %I:%M:%S %p", " %I:%M %p")
@@ -25,7 +25,7 @@ NUMBERED = {"day first": ("%d %m %y", "%d %m %Y"), "month first": ("%m %d %y", "
 TWO_WAYS = r"'^\s*(\d{1,2})[-/. ]+(\d{1,2})[-/. ]+\d{2}'"
 
 
-def moment(db: sql.Database, table: Table, name: str, task: Task) -> str:
+def moment(table: Table, name: str, day_or_month: str | None) -> str:
     """The column as a naive local timestamp. Times with no offset are taken to be local already."""
     column = table.columns[name]
     if column.type.startswith(("TIMESTAMP", "DATE")):
@@ -33,7 +33,7 @@ def moment(db: sql.Database, table: Table, name: str, task: Task) -> str:
     if casts.is_number(column):
         return _counted(casts.number(column))
     raw = casts.trimmed(column)
-    formats = [*NAMED, *NUMBERED.get(task.date_order or _order(db, table, name, column), ())]
+    formats = [*NAMED, *NUMBERED.get(day_or_month or "", ())]
     words = rf"regexp_replace(regexp_replace({raw}, '(\d)(st|nd|rd|th)\b', '\1'), '^(\w+)\.\s*(\w+)\.', '\1 \2 ')"
     words = rf"regexp_replace({words}, '[-/,\s]+', ' ', 'g')"
     count = f"try_cast(replace({raw}, ',', '.') AS DOUBLE)"
@@ -56,7 +56,10 @@ def _counted(n: str) -> str:
     )
 
 
-def _order(db: sql.Database, table: Table, name: str, column: Column) -> str:
+def order(db: sql.Database, table: Table, name: str, task: Task) -> str | None:
+    """Whether dates such as 01/02/2026 are day first, by the setting or by what the whole column allows."""
+    if (column := table.columns[name]).type != "VARCHAR" or task.date_order:
+        return task.date_order
     raw = f"{column.sql}::VARCHAR"
     first, second = (f"regexp_extract({raw}, {TWO_WAYS}, {part})::INT" for part in (1, 2))
     days, months, example = db.execute(

@@ -1,15 +1,13 @@
 """Find the header, separator and decimal mark of a text table. Knowing the wanted columns makes this certain."""
 
 import csv
-import gzip
-import io
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import IO
 
 from govern.config.yamlfile import shown
+from govern.data.files import open_text
 from govern.errors import InputError
 
 SEPARATORS = ",;\t| "
@@ -28,11 +26,6 @@ class Layout:
 def plain(column: str) -> str:
     """A column's name without the case and spacing that people change."""
     return " ".join(column.split()).casefold()
-
-
-def open_text(path: str) -> IO[str]:
-    opener = gzip.open if path.lower().endswith(".gz") else io.open
-    return opener(path, "rt", encoding="utf-8-sig", newline="")
 
 
 def header_row(rows: Iterable[Sequence[str]], wanted: Collection[str]) -> tuple[int, int, int]:

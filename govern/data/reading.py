@@ -46,19 +46,17 @@ class Reading:
             found["weight"] = casts.number(has[named.weight])
         if named.treated in has:
             found["treated"] = f"coalesce(lower({casts.identifier(has[named.treated])}) IN ({sql.texts(TRUE)}), false)"
-        if named.entity in has:
-            found["entity"] = casts.identifier(has[named.entity])
         if named.version in has:
             found["version"] = rf"regexp_replace({casts.identifier(has[named.version])}, '^[vV]\s*', '')"
         return found
 
-    def known_at(self, db: sql.Database, table: Table) -> str:
-        """When each outcome became known; null where the log does not say."""
+    def known_at(self, db: sql.Database, table: Table, whole: Table) -> str:
+        """When each outcome became known; null where the log does not say. `table` is part of `whole`."""
         name = self.task.columns.outcome_time
         if name not in table.columns:
             return "NULL::TIMESTAMP"
-        read = dates.moment(db, table, name, self.task)
-        dates.refuse_unreadable(db, table, name, read, blank_is_fine=True)
+        read = dates.moment(table, name, dates.order(db, whole, name, self.task))
+        dates.refuse_unreadable(db, table, name, read, blank_is_fine=self.task.match_outcomes_by == "id")
         return read
 
     def rows(self, table: pa.Table) -> Rows:

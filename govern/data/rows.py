@@ -122,4 +122,9 @@ def time_order(rows: Rows) -> np.ndarray:
     out."""
     from pandas.util import hash_array
 
-    return np.lexsort((hash_array(rows.roles["id"].cast(pa.string()).to_numpy(), categorize=False), rows.time))
+    ids = (
+        rows.roles["id"].cast(pa.string()).to_numpy()
+        if "id" in rows.roles.column_names
+        else np.ascontiguousarray(rows.scores[:, 0])
+    )
+    return np.lexsort((hash_array(ids, categorize=False), rows.time))

@@ -63,5 +63,9 @@ def reading(label: str) -> Iterator[None]:
             elif "unicode" in message.lower():
                 cause = "not UTF-8 text. Save the file as UTF-8"
             raise InputError(f"{file[1] if file else label}:{line[1]}: {cause}.") from None
+        if place := re.search(
+            r'Malformed JSON in file "(.*?)".*? line (\d+)|JSON transform error in file "(.*?)", in line (\d+)', message
+        ):
+            raise InputError(f"{place[1] or place[3]}:{place[2] or place[4]}: not a JSON object.") from None
         cause = "a value does not fit its column" if "Conversion" in message else message.splitlines()[0]
         raise InputError(f"{label}: cannot be read: {cause}") from None

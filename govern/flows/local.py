@@ -16,7 +16,7 @@ def local_prefect(home: Path, port: int | None = None) -> Iterator[str]:
     from prefect.logging.handlers import APILogWorker
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
-    url = f"http://127.0.0.1:{port or free_port()}"
+    url = f"http://127.0.0.1:{free_port(port or 0)}"
     home.mkdir(parents=True, exist_ok=True)
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
     environment |= {

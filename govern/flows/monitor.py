@@ -1,4 +1,4 @@
-"""Each step of `govern.pipeline` as a Prefect task."""
+"""The flow: one run of a project's monitors."""
 
 import logging
 from collections.abc import Callable
@@ -7,19 +7,16 @@ from dataclasses import dataclass
 from datetime import date, datetime, time
 from typing import Any
 
-from prefect import flow, get_run_logger, task
+from prefect import flow, get_run_logger
 from prefect.artifacts import create_markdown_artifact
-from prefect.cache_policies import NO_CACHE
 from prefect.logging.handlers import PrefectConsoleHandler
 from prefect.states import Failed
 
-from govern.config.project import load_project
-from govern.errors import GovernError, ServiceError, explained, redact
-from govern.pipeline.pull import Due
-from govern.pipeline.run import Progress, Result, Run, Runner, run
+from govern.config.project import Project, load_project
+from govern.errors import GovernError, InputError, ServiceError, explained, redact
+from govern.flows.tasks import OnDask, Tasks
+from govern.pipeline.run import Progress, Run, run
 from govern.report.description import escaped
-
-RETRY_SECONDS = [2, 10]
 
 
 @dataclass
@@ -33,35 +30,6 @@ class Caller:
 _caller: ContextVar[Caller | None] = ContextVar("caller", default=None)
 
 
-def _worth_retrying(task: Any, task_run: Any, state: Any) -> bool:
-    return isinstance(state.result(raise_on_failure=False), ServiceError)
-
-
-class Tasks(Runner):
-    def call(self, step: Callable[..., Result], *arguments: Any) -> Result:
-        # Prefect hashes and walks a task's arguments, and stores what it raises. It is given neither.
-        def guarded() -> Result:
-            try:
-                return step(*arguments)
-            except Exception as error:
-                safe = explained(error)
-            raise safe
-
-        about = [each.window.name if isinstance(each, Due) else getattr(each, "name", "") for each in arguments]
-        wrapped = task(
-            guarded,
-            name=step.__name__,
-            task_run_name=" ".join(filter(None, [step.__name__, *about])).replace("{", "(").replace("}", ")"),
-            cache_policy=NO_CACHE,
-            persist_result=False,
-            retries=len(RETRY_SECONDS),
-            retry_delay_seconds=RETRY_SECONDS,
-            retry_condition_fn=_worth_retrying,
-        )
-        found: Result = wrapped()
-        return found
-
-
 def _summary(found: Run) -> str:
     lines = ["| Monitor | Status | Windows measured |", "| --- | --- | --- |"]
     lines += [f"| {escaped(each.name)} | {each.status} | {each.measured} |" for each in found.outcomes]
@@ -72,13 +40,47 @@ def _summary(found: Run) -> str:
     return "\n\n".join(["\n".join(lines), *news, *(f"**Failed.** {escaped(error)}" for error in found.errors)])
 
 
+def _on_dask(project: Project, work: Callable[[], Run]) -> Run:
+    """A subflow, since a flow's task runner is fixed before its parameters are read."""
+    try:
+        from prefect_dask import DaskTaskRunner
+    except ImportError:
+        raise InputError("`dask` needs govern to be installed with the `dask` extra.") from None
+    where = project.settings.dask
+    local = {
+        "n_workers": where,
+        "threads_per_worker": 1,
+        "dashboard_address": None,
+        "host": "127.0.0.1",
+        "silence_logs": logging.CRITICAL,
+    }
+    runner = DaskTaskRunner(address=where) if isinstance(where, str) else DaskTaskRunner(cluster_kwargs=local)
+    done: list[Run] = []
+
+    @flow(name="govern on Dask", task_runner=runner, persist_result=False)
+    def fan_out() -> None:
+        done.append(work())
+
+    try:
+        fan_out()
+    except OSError:
+        raise ServiceError(f"The Dask scheduler at {redact(where)} cannot be reached.") from None
+    return done[0]
+
+
 @flow(name="govern", persist_result=False)
 def govern_run(project: str = ".", monitor: str | None = None, as_of: date | None = None) -> Any:
     """Run a project's monitors. A breach is a result; the flow fails only when monitoring itself does."""
     caller = _caller.get()
-    runner = Tasks(caller.progress) if caller else Tasks(unattended=True)
     try:
-        found = run(load_project(project), monitor, datetime.combine(as_of, time()) if as_of else None, runner)
+        opened, day = load_project(project), datetime.combine(as_of, time()) if as_of else None
+        kind = OnDask if opened.settings.dask else Tasks
+        runner = kind(caller.progress) if caller else kind(unattended=True)
+        found = (
+            _on_dask(opened, lambda: run(opened, monitor, day, runner))
+            if opened.settings.dask
+            else run(opened, monitor, day, runner)
+        )
     except GovernError as error:
         if caller:
             caller.result = error

@@ -76,6 +76,8 @@ class Measured(Base):
     final: Mapped[bool]
     quarantined: Mapped[bool]
     rows: Mapped[int]
+    eligible: Mapped[int]
+    """Rows in the population that has outcomes."""
     outcomes: Mapped[int]
     bias: Mapped[str | None]
     """Why the rows with outcomes do not stand for all the rows."""

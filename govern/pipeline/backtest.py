@@ -13,6 +13,8 @@ import numpy as np
 from govern.alerts.message import News, compose
 from govern.config.project import Project
 from govern.data.calendar import SPANS, to_utc
+from govern.data.population import counted
+from govern.data.treatment import untreated
 from govern.ledger.book import SYSTEM
 from govern.ledger.store import Ledger
 from govern.pipeline import champions
@@ -137,7 +139,7 @@ def _scoreboard(job: Job) -> dict[str, Any]:
         reigns = book.reigns(job.model)
     sums = np.zeros(3)
     for window in sorted(windows) if job.monitor.probabilities else ():
-        rows = job.log.rows(window, job.known_by)
+        rows = untreated(counted(job.log.rows(window, job.known_by), job.monitor, final=True), job.monitor)[0]
         for version, part in by_version(
             rows.take(rows.label >= 0), during(timeline(reigns, "", job.monitor.timezone), window)
         ):
@@ -159,7 +161,7 @@ def backtest(
     """With `remediate`, repairs are built too, and each that passes the gate is taken as approved."""
     project.require_environment(("monitors", name))
     job, runner, alerts = open_job(project, name, until), Runner(), []
-    job.replay = True
+    job.replay, job.remembered = True, None
     first = _with_models(job, job.desk) if remediate else "1"
     if not remediate:
         job.shelf = MemoryShelf(job.shelf, first, job.monitor, True)
@@ -170,6 +172,7 @@ def backtest(
         for done, job.given_date in enumerate(days):
             (progress or runner.progress)(f"{name}: {job.as_of:%Y-%m-%d}", done, len(days))
             plan = pull(job)
+            job.remembered = plan.pulled
             runner.measure(job, plan.unmeasured)
             judge_windows(job, _follow_the_log(job, plan) if job.monitor.columns.version else plan)
             (repair if remediate else _only_note_repairs)(job)

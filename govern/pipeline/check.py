@@ -56,7 +56,7 @@ def _monitor(project: Project, name: str, found: Checked) -> None:
     job = job or Job(project, name, monitor, None, None, None, Desk.of(project))  # type: ignore[arg-type]
     with found.collecting():
         project.require_environment(("monitors", name))
-        rows, windows = sum(job.log.sizes.values()), job.log.windows()
+        rows, windows = sum(job.log.index.sizes.values()), job.log.windows()
         job.verify_data()
         if len(found.problems) == before:
             found.notes.append(
@@ -80,7 +80,7 @@ def check_project(folder: Path) -> Checked:
         _named_files(folder.absolute(), found)
         return found
     with found.collecting():
-        project.require_environment(("channels",))
+        project.require_environment(("channels",), ("heartbeat",))
     for name in project.names():
         _monitor(project, name, found)
     return found

@@ -55,7 +55,8 @@ def monitor_key(project: Project, name: str) -> str:
 
 def recipients(project: Project) -> dict[str, list[str]]:
     return {
-        name: [*["slack"] * bool(channel.slack), *channel.email] for name, channel in project.settings.channels.items()
+        name: [*["slack"] * bool(channel.slack), *["webhook"] * bool(channel.webhook), *channel.email]
+        for name, channel in project.settings.channels.items()
     }
 
 
@@ -67,6 +68,7 @@ def monitor_state(book: Book, project: Project, name: str) -> MonitorState:
     )
     state.about = state.about | {
         "recipients": recipients(project),
+        "population": monitor.population_text,
         "url": Desk.of(project).registry.base_url,
         **monitor.model_dump(mode="json", include={"owner", "tier", "schedule", "smallest_group", "protected", "card"}),
     }

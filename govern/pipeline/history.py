@@ -7,6 +7,7 @@ import numpy as np
 from govern.config.values import DAYS
 from govern.data import rows as row_tools
 from govern.data.log import ScoringLog
+from govern.data.population import counted
 from govern.data.rows import Rows
 from govern.data.treatment import untreated
 from govern.ledger.tables import ModelVersion
@@ -40,8 +41,11 @@ def matured(job: Job, inputs: list[str], since: datetime, until: datetime) -> tu
     }
     good = {each.window for each in measured if since < each.end <= until and not distrust(each, job.policy)} - bad
     log, parts, versions = _log(job, inputs), [], []
+    log.prepare(good)
     for window in sorted(good, reverse=True):
-        for version, logged in by_version(log.rows(window, job.known_by), during(champions, window)):
+        for version, logged in by_version(
+            counted(log.rows(window, job.known_by), job.monitor, final=True), during(champions, window)
+        ):
             rows = job.scored_by(version, untreated(logged, job.monitor)[0])
             usable = (rows.label >= 0) & (rows.time >= np.datetime64(since))
             rows = (

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from govern.config.project import Monitor, Project
 from govern.config.task import Task
-from govern.data import files
 from govern.data.calendar import Window, now, to_local
+from govern.data.contents import Pulled, parts_of
+from govern.data.population import counted
 from govern.data.rows import Rows
 from govern.data.treatment import untreated
 from govern.errors import InputError
@@ -96,23 +97,40 @@ class Job:
         """Of every setting that changes what is measured."""
         return digest(self.task_settings, self.suite and self.suite.document.data)
 
-    def signature(self, *keys: str) -> Any:
-        """Changes whenever those sources do."""
-        found = []
-        for key in keys:
+    @cached_property
+    def parts(self) -> dict[str, dict[str, str]]:
+        """Each source's parts, with signatures that change when they do."""
+        found = {}
+        for key in ("predictions", "outcomes", "reference"):
             if source := getattr(self.monitor, key):
                 try:
-                    found.append([source.model_dump(exclude={"url"}), files.find(source.path)])
+                    parts = parts_of(source, self.monitor.columns.time if key == "predictions" else None)
                 except InputError as error:
                     raise self.problem(key, f"{key}: {error}") from None
+                found[key] = {
+                    name: digest(source.model_dump(exclude={"url", "path"}), value) for name, value in parts.items()
+                }
         return found
+
+    def find_sources(self) -> int:
+        """Say where a source is missing. Returns the number of the predictions' parts."""
+        return len(self.parts["predictions"])
+
+    def part_key(self, name: str) -> str:
+        return digest(self.settings_digest, self.parts.get("reference"), name, self.parts["predictions"][name])
+
+    @cached_property
+    def remembered(self) -> Pulled | None:
+        with self.desk.ledger.read() as book:
+            state = book.monitor(self.key)
+            return unpack(state.pulled, Pulled) if state and state.pulled else None
 
     def open_log(self, extra: list[str]) -> "ScoringLog":
         from govern.data.log import ScoringLog
 
-        monitor = self.monitor
-        self.signature("predictions", "outcomes", "reference")
-        return ScoringLog(monitor, monitor.predictions, monitor.outcomes, monitor.reference, extra)
+        monitor, known = self.monitor, self.remembered.parts if self.remembered else {}
+        parts = {name: known.get(self.part_key(name)) for name in self.parts["predictions"]}
+        return ScoringLog(monitor, monitor.predictions, monitor.outcomes, monitor.reference, extra, parts)
 
     @cached_property
     def log(self) -> "ScoringLog":
@@ -135,7 +153,7 @@ class Job:
         rows = self.log.reference()
         if rows is not None and failures(checks := built_in(rows, self.monitor)):
             raise self.problem("reference", f"the reference fails its checks. {failure_text(checks)}.")
-        return rows and untreated(rows, self.monitor)[0]
+        return rows and untreated(counted(rows, self.monitor, final=True), self.monitor)[0]
 
     @cached_property
     def configured(self) -> Baseline:

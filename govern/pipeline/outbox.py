@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from govern.alerts import mail, slack
+from govern.alerts import mail, slack, webhook
 from govern.alerts.message import Message, News, compose
 from govern.config.project import Channel, Project
 from govern.errors import ServiceError
@@ -25,9 +25,41 @@ def send(channel: Channel, to: Sequence[str], message: Message) -> dict[str, int
     """Returns the reply code for each address that was refused."""
     if channel.slack and to[0] == "slack":
         slack.send(channel.slack.get_secret_value(), message)
+    elif channel.webhook and channel.secret and to[0] == "webhook":
+        webhook.send(channel.webhook.get_secret_value(), channel.secret.get_secret_value(), message)
     elif channel.smtp and channel.sender:
         return mail.send(channel.smtp.get_secret_value(), channel.sender, to, message)
     return {}
+
+
+def try_channels(project: Project) -> Delivery:
+    """Send a test message to every recipient, outside the ledger."""
+    delivery = Delivery()
+    for name, everyone in recipients(project).items():
+        message = compose(
+            [
+                News(
+                    "test",
+                    "govern",
+                    None,
+                    f"channel {name}",
+                    "This is a test from `govern check --send`. Nothing is wrong.",
+                )
+            ]
+        )
+        for to in filter(
+            None, [*([each] for each in everyone if "@" not in each), [each for each in everyone if "@" in each]]
+        ):
+            try:
+                refused = send(project.settings.channels[name], to, message)
+            except ServiceError as error:
+                delivery.errors.append(f"Channel '{name}': {error}")
+                continue
+            delivery.errors += [
+                f"Channel '{name}': the mail server refused {address} ({code})." for address, code in refused.items()
+            ]
+            delivery.sent += [f"{name} ({each})" for each in to if each not in refused]
+    return delivery
 
 
 def _mark(ledger: Ledger, notices: Sequence[Notice], state: str, error: str | None = None) -> None:

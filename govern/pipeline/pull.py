@@ -5,24 +5,14 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from govern.data.calendar import Window, to_local
-from govern.data.contents import Contents, span
+from govern.data.contents import Pulled, span
 from govern.errors import InputError, UsageError
-from govern.ledger.packing import unpack
 from govern.ledger.tables import Reign
 from govern.metrics.shift import stat_tests
 from govern.pipeline.job import Job, digest
 
 Timeline = list[tuple[datetime, str]]
 """From when each version was champion, in the monitor's time."""
-
-
-@dataclass(frozen=True)
-class Pulled:
-    """Remembered between runs, so that sources which have not changed are not read."""
-
-    signature: str
-    reference: str
-    contents: dict[datetime, Contents]
 
 
 @dataclass(frozen=True)
@@ -61,15 +51,16 @@ def during(champions: Timeline, window: Window) -> Timeline:
     ]
 
 
-def _read(job: Job, remembered: Pulled | None) -> Pulled:
-    signature = digest(job.settings_digest, job.signature("predictions", "outcomes", "reference"))
-    if remembered and remembered.signature == signature:
-        return remembered
+def _read(job: Job) -> Pulled:
+    signature = digest(job.settings_digest, job.parts)
+    if job.remembered and job.remembered.signature == signature:
+        return job.remembered
     stat_tests(job.monitor)
     if job.suite:
         job.suite.verify()
     job.verify_data()
-    return Pulled(signature, job.log.reference_digest(), job.log.contents)
+    parts = {job.part_key(name): held for name, held in job.log.held.items()}
+    return Pulled(signature, job.log.reference_digest(), job.log.contents, parts)
 
 
 def find_champion(job: Job, required: bool = True) -> str | None:
@@ -87,7 +78,6 @@ def find_champion(job: Job, required: bool = True) -> str | None:
 def pull(job: Job) -> Plan:
     with job.desk.ledger.read() as book:
         state, reigns = book.monitor(job.key), book.reigns(job.model)
-        remembered = unpack(state.pulled, Pulled) if state and state.pulled else None
     if (
         state
         and not job.replay
@@ -99,9 +89,9 @@ def pull(job: Job) -> Plan:
             f"{job.name} has been run as of {state.as_of:%Y-%m-%d}, and cannot go back. "
             "To replay the past use `govern backtest`."
         )
-    job.signature("predictions", "outcomes", "reference")
+    job.find_sources()
     alias = find_champion(job, required=not reigns)
-    pulled = _read(job, remembered)
+    pulled = _read(job)
     champions = timeline(reigns, alias or "", job.monitor.timezone)
     windows = []
     starts = [start for start in pulled.contents if start < job.as_of]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, TypeVar
 
+from govern.alerts import webhook
 from govern.alerts.message import News
 from govern.config.project import Project
 from govern.data.calendar import now, to_local
@@ -19,7 +20,7 @@ from govern.pipeline.publish import record
 from govern.pipeline.pull import Due, pull
 from govern.pipeline.repairs import repair
 from govern.pipeline.shadow import shadow
-from govern.pipeline.windows import measure_window
+from govern.pipeline.windows import measure_windows
 from govern.policy.verdicts import EXIT_STATUS, Status, worst
 
 Result = TypeVar("Result")
@@ -38,9 +39,8 @@ class Runner:
         return step(*arguments)
 
     def measure(self, job: Job, windows: Sequence[Due]) -> None:
-        for done, due in enumerate(windows):
-            self.progress(f"{job.name}: measuring {due.window.name}", done, len(windows))
-            self.call(measure_window, job, due)
+        for done, due in enumerate(measure_windows(job, windows) if windows else (), 1):
+            self.progress(f"{job.name}: measured {due.window.name}", done, len(windows))
 
     def monitors(self, project: Project, names: Sequence[str], as_of: datetime | None) -> list["Outcome"]:
         return [run_monitor(project, name, as_of, self, alone=len(names) == 1) for name in names]
@@ -147,7 +147,7 @@ def run(
     project: Project, monitor: str | None = None, as_of: datetime | None = None, runner: Runner | None = None
 ) -> Run:
     runner, names = runner or Runner(), project.names(monitor)
-    project.require_environment(("channels",))
+    project.require_environment(("channels",), ("heartbeat",))
     outcomes = runner.monitors(project, names, as_of)
     try:
         delivery = runner.call(
@@ -155,4 +155,11 @@ def run(
         )
     except ServiceError as error:
         delivery = Delivery(errors=[str(error)] * all(each.error != str(error) for each in outcomes))
-    return Run(outcomes, delivery)
+    found = Run(outcomes, delivery)
+    # The heartbeat says that all went well, so that its silence covers failures of the alerts themselves too.
+    if project.settings.heartbeat and not found.errors:
+        try:
+            webhook.heartbeat(project.settings.heartbeat.get_secret_value())
+        except ServiceError as error:
+            delivery.errors.append(str(error))
+    return found

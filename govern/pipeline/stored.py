@@ -12,8 +12,8 @@ from govern.policy.schema import Policy
 
 def distrust(measured: Measured, policy: Policy) -> str | None:
     """Why a final window's outcomes can be neither judged nor trained on."""
-    if measured.outcomes < policy.min_coverage * measured.rows or not measured.outcomes:
-        return f"only {measured.outcomes:,} of {measured.rows:,} predictions have an outcome"
+    if measured.outcomes < policy.min_coverage * measured.eligible or not measured.outcomes:
+        return f"only {measured.outcomes:,} of {measured.eligible:,} predictions have an outcome"
     return measured.bias
 
 

@@ -1,17 +1,21 @@
 """Step 2: validate and measure one window, for each version that scored rows in it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 
+from govern.data import population
+from govern.data.calendar import Window
 from govern.data.rows import UNLABELLED, Rows
 from govern.data.treatment import untreated
 from govern.ledger.packing import pack
 from govern.ledger.tables import Measured
+from govern.metrics.grouping import tallies
 from govern.metrics.measure import measure
 from govern.metrics.registry import METRICS, Measurement
+from govern.metrics.tally import Evidence
 from govern.pipeline.desk import plain
 from govern.pipeline.job import Job
 from govern.pipeline.pull import Due, Timeline
@@ -46,7 +50,7 @@ def _registered(job: Job) -> set[str]:
 
 
 def _checks(job: Job, rows: Rows, due: Due) -> tuple[Rows, list[Check]]:
-    checks = built_in(rows, job.monitor, job.log.reused_ids.get(due.window.start, 0))
+    checks = built_in(rows, job.monitor, job.log.index.reused_ids.get(due.window.start, 0))
     if "version" in rows.roles.column_names and not job.replay:
         places, names = versions_of(rows, due.champions)
         stray = np.array([name not in _registered(job) for name in names])[places]
@@ -71,42 +75,70 @@ def _headline(figures: list[Measurement], trusted: bool) -> dict[str, list[float
     }
 
 
-def measure_window(job: Job, due: Due) -> None:
-    rows, label = job.log.rows(due.window, job.known_by), f"{due.window.start:%Y-%m-%d}"
+def _bias(job: Job, rows: Rows, evidence: Evidence) -> str | None:
+    if job.monitor.population:
+        inside = rows.take(population.members(rows, job.monitor))
+        evidence = dict(tallies(inside, job.monitor, None, {})) if len(inside) else {}
+    return bias(evidence) if evidence else None
+
+
+def _measured(job: Job, due: Due, version: str, rows: Rows, checks: list[Check]) -> Measured:
+    label, n, evidence, distrust = f"{due.window.start:%Y-%m-%d}", len(rows), None, None
+    figures = [Measurement("rows", window=label, value=n, low=n, high=n, n=n)]
+    if not failures(checks):
+        baseline, (fair, uncontrolled) = job.baseline(version), untreated(rows, job.monitor)
+        figures, evidence = measure(
+            job.scored_by(version, fair), job.monitor, baseline.threshold, baseline.profile, label
+        )
+        distrust = (uncontrolled or _bias(job, fair, evidence)) if due.final else None
+    failed = sum(not check.passed for check in checks)
+    figures.append(Measurement("failed_expectations", window=label, value=failed, low=failed, high=failed, n=n))
+    return Measured(
+        monitor=job.key,
+        start=due.window.start,
+        end=due.window.end,
+        version=version,
+        fingerprint=due.fingerprint,
+        final=due.final,
+        quarantined=evidence is None,
+        rows=n,
+        eligible=int(population.members(rows, job.monitor).sum()),
+        outcomes=int((rows.label >= 0).sum()),
+        bias=distrust,
+        checks=plain(checks),
+        headline=_headline(figures, due.final),
+        figures=pack(figures),
+        evidence=evidence and pack(evidence),
+    )
+
+
+def measure_rows(job: Job, due: Due, rows: Rows) -> None:
     if job.replay and not due.final and not job.monitor.columns.outcome_time:
         rows = rows.with_roles(label=np.full(len(rows), UNLABELLED, np.int8))
-    rows, checks = _checks(job, rows, due)
-    failed, records = sum(not check.passed for check in checks), []
-    for version, part in by_version(rows, due.champions):
-        n, evidence, uncontrolled = len(part), None, None
-        figures = [Measurement("rows", window=label, value=n, low=n, high=n, n=n)]
-        if not failures(checks):
-            baseline, (fair, uncontrolled) = job.baseline(version), untreated(part, job.monitor)
-            figures, evidence = measure(
-                job.scored_by(version, fair), job.monitor, baseline.threshold, baseline.profile, label
-            )
-        figures.append(
-            Measurement("failed_expectations", window=label, value=failed, low=failed, high=failed, n=len(rows))
-        )
-        records.append(
-            Measured(
-                monitor=job.key,
-                start=due.window.start,
-                end=due.window.end,
-                version=version,
-                fingerprint=due.fingerprint,
-                final=due.final,
-                quarantined=evidence is None,
-                rows=n,
-                outcomes=int((part.label >= 0).sum()),
-                bias=uncontrolled or bias(evidence) if evidence and due.final else None,
-                checks=plain(checks),
-                headline=_headline(figures, due.final),
-                figures=pack(figures),
-                evidence=evidence and pack(evidence),
-            )
-        )
+    rows, checks = _checks(job, population.counted(rows, job.monitor, due.final), due)
+    records = [_measured(job, due, version, part, checks) for version, part in by_version(rows, due.champions)]
     with job.desk.ledger.write() as book:
         if not book.measured(job.key, [due.fingerprint]):
             for record in records:
                 book.add(record)
+
+
+def measure_window(job: Job, due: Due, among: Sequence[Due]) -> None:
+    """One of the windows that are due. Their files are opened together."""
+    job.log.prepare([each.window for each in among])
+    measure_rows(job, due, job.log.rows(due.window, job.known_by))
+
+
+def measure_windows(job: Job, windows: Sequence[Due]) -> Iterator[Due]:
+    """All of them, in threads. Yields each when it is done."""
+    from govern.data.parallel import each_window
+
+    by_window = {due.window: due for due in windows}
+
+    def work(window: Window, rows: Rows) -> Due:
+        measure_rows(job, by_window[window], rows)
+        return by_window[window]
+
+    # What the threads share is made ready first.
+    job.verify_data()
+    return each_window(job.log, list(by_window), work, job.known_by)

@@ -69,6 +69,8 @@ def _verdict(history: History, rule: Rule, old: Verdict, tails: tuple[float, flo
     blank = Verdict(
         rule.name, key, about, "unknown", rows=here, streak=old.streak, harm=old.harm, fresh_from=fresh_from
     )
+    if rule.needs_outcomes and history.version.task.population:
+        blank = replace(blank, population=history.version.task.population_text)
     if obstacle := latest.obstacle(rule):
         return _foreseen(latest, rule, replace(blank, reason=obstacle))
     if not rule.is_fact and (not here or (rule.for_each and not key)):

@@ -30,6 +30,8 @@ class Verdict:
     versus: GroupKey | None = None
     """The group that a gap is measured from."""
     estimated: bool = False
+    population: str | None = None
+    """The only rows that it speaks for, where the monitor declares some."""
     rows: int = 0
     """Rows of the group behind the verdict, by which very small groups are kept out of reports."""
 
@@ -50,7 +52,20 @@ class Verdict:
         return self.status != "unknown" and not self.estimated
 
     def to_dict(self) -> dict[str, Any]:
-        shown = ("rule", "subgroup", "feature", "status", "value", "low", "high", "n", "windows", "estimated", "reason")
+        shown = (
+            "rule",
+            "subgroup",
+            "feature",
+            "status",
+            "value",
+            "low",
+            "high",
+            "n",
+            "windows",
+            "estimated",
+            "population",
+            "reason",
+        )
         return {name: getattr(self, name) for name in shown} | {"subgroup": dict(self.subgroup)}
 
 

@@ -90,7 +90,7 @@ def sentence(rule: Rule, verdict: Verdict, period: str) -> str:
         return f"The newest prediction is {value} days old, {side}."
     when = f"Over the last {verdict.windows} {period}s" if verdict.windows > 1 else f"In the latest {period}"
     if rule.needs_outcomes and not verdict.estimated:
-        when += " with final outcomes"
+        when += " with final outcomes" + f", among rows where {verdict.population}" * bool(verdict.population)
     verb = "is estimated at" if verdict.estimated else "was"
     return f"{when}, {subject} {verb} {value}, {side}" + (f" ({verdict.reason})." if verdict.reason else ".")
 

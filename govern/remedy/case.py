@@ -58,7 +58,8 @@ class Case:
         """Which rows those are, for the record."""
         rows = self.rows.take(at)
         digest = hashlib.sha256(rows.time.tobytes() + rows.label.tobytes())
-        digest.update("\n".join(map(str, rows.roles["id"].to_pylist())).encode())
+        if "id" in rows.roles.column_names:
+            digest.update("\n".join(map(str, rows.roles["id"].to_pylist())).encode())
         first, last = (rows.time[end].item().isoformat() for end in (0, -1))
         return {"from": first, "to": last, "rows": len(at), "hash": digest.hexdigest()[:16]}
 

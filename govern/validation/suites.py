@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from threading import Lock
 from typing import Any, Literal
 
 from pydantic import Field
@@ -18,6 +19,7 @@ from govern.data.rows import Rows
 from govern.errors import InputError, suggest
 from govern.validation.checks import Check
 
+_turn = Lock()  # Great Expectations keeps its context and its batch in globals
 ROLES = ("score", "outcome", "id", "time", "weight", "entity", "version", "decision", "treated")
 COLUMN_KEYS = ("column", "column_A", "column_B", "column_list")
 NEEDS_SQL = ("like_pattern", "query_results", "unexpected_rows", "other_table")
@@ -170,8 +172,8 @@ class Suite:
             frame = _frame(rows, task, [*header, *self.columns]).reindex(
                 columns=list(dict.fromkeys([*header, *frame.columns]))
             )
-        batch = self._batches.get_batch({"dataframe": frame})
-        with warnings.catch_warnings(action="ignore"):
+        with _turn, warnings.catch_warnings(action="ignore"):
+            batch = self._batches.get_batch({"dataframe": frame})
             report = batch.validate(
                 gx.ExpectationSuite("window", due),
                 result_format={"result_format": "BASIC", "partial_unexpected_count": 0},

@@ -67,6 +67,7 @@ def upgrade() -> None:
         sa.Column("final", sa.Boolean(), nullable=False),
         sa.Column("quarantined", sa.Boolean(), nullable=False),
         sa.Column("rows", sa.Integer(), nullable=False),
+        sa.Column("eligible", sa.Integer(), nullable=False),
         sa.Column("outcomes", sa.Integer(), nullable=False),
         sa.Column("bias", sa.Text(), nullable=True),
         sa.Column("checks", sa.JSON(), nullable=False),
