@@ -33,7 +33,7 @@ def moment(table: Table, name: str, day_or_month: str | None) -> str:
     if casts.is_number(column):
         return _counted(casts.number(column))
     raw = casts.trimmed(column)
-    formats = [*NAMED, *NUMBERED.get(day_or_month or "", ())]
+    formats = [*NUMBERED.get(day_or_month or "", ()), *NAMED]
     words = rf"regexp_replace(regexp_replace({raw}, '(\d)(st|nd|rd|th)\b', '\1'), '^(\w+)\.\s*(\w+)\.', '\1 \2 ')"
     words = rf"regexp_replace({words}, '[-/,\s]+', ' ', 'g')"
     count = f"try_cast(replace({raw}, ',', '.') AS DOUBLE)"
