@@ -114,3 +114,18 @@ def test_init_writes_a_project_that_lacks_only_a_model_and_overwrites_nothing(tm
     (tmp_path / "govern.yaml").write_text("mine")
     assert govern("init", tmp_path).code == 2
     assert (tmp_path / "govern.yaml").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("\tseverity: high", "policy.yaml:5: not valid YAML: found a tab"),
+        ("    severity:\u00a0high", "Line 5 has a no-break space"),
+        ("    severity:", "policy.yaml:5: severity: is empty. Choose from: low"),
+    ],
+)
+def test_a_slip_that_cannot_be_seen_is_named(tmp_path, line, said):
+    text = f"rules:\n  - name: Ranks well\n    metric: gini\n    at_least: 0.3\n{line}\n    action: retrain\n"
+    (tmp_path / "policy.yaml").write_bytes(text.encode())
+    result = govern("check", tmp_path / "policy.yaml")
+    assert (result.code, said in result.err) == (2, True), result.err

@@ -199,6 +199,7 @@ def test_a_file_as_people_save_it(tmp_path, way):
         (b"at,p,y\n1970-01-01,0.1,0\n2025-01-01,0.2,1\n", "jumps from 1970-01-01"),
         (b"at,p,P ,y\n2025-01-01,0.1,0.2,0\n".replace(b",p,", b", p,"), "2 columns are named 'p'"),
         (b"at,p,y\n2025-01-01,0.1,caf\xe9\n", "not UTF-8"),
+        (b"at,p,y\n2025-01-01,0.1,0\r\n2025-01-02,0.2,1\n", "log.csv: mixes Windows and Unix line ends"),
         (b"", "is empty"),
         (b"at,p,y\n", "has no rows"),
     ],
@@ -207,6 +208,29 @@ def test_what_cannot_be_read_one_way_is_refused(tmp_path, text, said):
     (tmp_path / "log.csv").write_bytes(text)
     with pytest.raises(govern.InputError, match=said):
         govern.assess(tmp_path / "log.csv", "p", "y", time="at")
+
+
+def test_accents_match_however_they_are_encoded(tmp_path):
+    text = "p,y,re\u0301gion\n0.9,ferme\u0301,Zu\u0308rich\n0.8,fermé,Zürich\n0.1,ouvert,Bern\n"
+    (tmp_path / "log.csv").write_bytes(text.encode())
+    found = govern.assess(tmp_path / "log.csv", "p", "y", positive="fermé", by=["région"])
+    assert (found.get("tp").value, found.get("rows", {"région": "Zürich"}).value) == (2, 2)
+
+
+@pytest.mark.filterwarnings("error:.*load_merged_cells")
+def test_decimal_commas_typed_as_text_in_a_workbook(tmp_path):
+    workbook(pd.DataFrame({"p": "0,5", "x": ["1,234", 1.234, "1.234,5", "1.234"]}), tmp_path / "log.xlsx")
+    found = govern.assess(tmp_path / "log.xlsx", "p", by=[{"x": [2]}])
+    assert [found.get("rows", {"x": band}).value for band in ("under 2", "2 and over")] == [2, 2]
+
+
+@pytest.mark.parametrize(("kind", "line"), [("jsonl", 2), ("xlsx", 5)])
+@pytest.mark.parametrize("wrong", [{"at": "soon"}, {"at": None}, {"p": 1.5}, {"p": None}])
+def test_a_bad_value_is_located(tmp_path, kind, line, wrong):
+    good = {"at": "2025-01-01", "p": 0.5}
+    WRITERS[kind](pd.DataFrame([good, good | wrong, good]), tmp_path / f"log.{kind}")
+    with pytest.raises(govern.InputError, match=f"log.{kind}:{line}: "):
+        govern.assess(tmp_path / f"log.{kind}", "p", time="at")
 
 
 def test_ids_keep_their_leading_zeros():

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any
@@ -52,7 +53,7 @@ def label(value: Any) -> str:
     """One spelling for a label that YAML or Python may hand over as text, a boolean or a number."""
     if isinstance(value, dict | list) or value is None:
         raise ValueError("should be one value")
-    text = str(value).strip()
+    text = unicodedata.normalize("NFC", str(value).strip())
     return text.lower() if type(value).__name__ == "bool" else re.sub(r"^(-?\d+)\.0+$", r"\1", text)
 
 

@@ -89,6 +89,11 @@ def read(path: Path, *, environment: bool = False) -> Document:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or "not readable"
         if isinstance(error, DuplicateKeyError):
             problem = problem.split(" with value")[0].replace("found duplicate", "repeated")
+        elif "character '\\t'" in problem:
+            problem = "found a tab. Indent with spaces"
+        elif mark and (odd := re.search("[:-]\u00a0|^ *\u00a0", document.text, re.M)):
+            line = document.text.count("\n", 0, odd.start()) + 1
+            problem += f". Line {line} has a no-break space: retype it as a plain one"
         raise InputError(f"{shown(path)}:{mark.line + 1 if mark else 1}: not valid YAML: {problem}.") from None
     if not isinstance(document.data, dict):
         raise InputError(document.problem((), "expected settings written as `key: value` lines."))
@@ -134,7 +139,9 @@ def explain(error: ValidationError, model: type[BaseModel]) -> Iterator[tuple[Pl
             continue  # its items are there, and have complaints of their own
         elif kind == "literal_error":
             choices = re.findall(r"'([^']*)'", detail["ctx"]["expected"])
-            yield place, f"{key}: '{detail['input']}' is not allowed. {suggest(detail['input'], choices)}"
+            given = "" if detail["input"] is None else detail["input"]
+            wrong = "is empty" if given == "" else f"'{given}' is not allowed"
+            yield place, f"{key}: {wrong}. {suggest(given, choices)}"
         else:
             message = detail["msg"].removeprefix("Value error, ").replace("Input should be", "should be")
             message = re.sub(r"a valid dictionary.*", "`key: value` settings", message).replace("valid tuple", "list")

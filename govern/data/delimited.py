@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -25,7 +26,7 @@ class Layout:
 
 def plain(column: str) -> str:
     """A column's name without the case and spacing that people change."""
-    return " ".join(column.split()).casefold()
+    return " ".join(unicodedata.normalize("NFC", column).split()).casefold()
 
 
 def header_row(rows: Iterable[Sequence[str]], wanted: Collection[str]) -> tuple[int, int, int]:
@@ -53,10 +54,10 @@ def layout(path: str, wanted: Collection[str]) -> Layout | None:
         raise InputError(
             f"{shown(path)}: cannot be read as CSV: {getattr(error, 'strerror', None) or error}."
         ) from None
-    return Layout(mark, skip, tuple(tops[mark][skip]), _decimal_comma(cells, mark))
+    return Layout(mark, skip, tuple(tops[mark][skip]), has_decimal_comma(cells, mark))
 
 
-def _decimal_comma(cells: set[str], separator: str) -> bool:
+def has_decimal_comma(cells: set[str], separator: str = "") -> bool:
     """`0,25` and `1.234,5` can only be decimal commas, `1,234.5` only a decimal point; `1,234` follows the
     separator."""
     numbers = [cell.strip(" %") for cell in cells if re.fullmatch(r"[-+\d.,\s%eE]+", cell)]

@@ -2,9 +2,11 @@
 
 import glob
 import json
+import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count, islice
 from typing import Any
 
@@ -13,10 +15,12 @@ import pyarrow as pa
 from govern.config.task import Source
 from govern.config.yamlfile import shown
 from govern.data import delimited, files, sql
-from govern.data.delimited import Layout, plain
+from govern.data.delimited import plain
 from govern.errors import InputError, suggest
 
 serial = count()
+LineFinder = Callable[[str, str | None], int | None]
+"""The first line of a file on which a column holds a value, for an error message."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,7 @@ class Piece:
     file: str = "NULL"
     decimal_comma: bool = False
     textual: bool = False
-    layouts: dict[str, Layout] = field(default_factory=dict)
+    lines: dict[str, LineFinder] = field(default_factory=dict)
 
 
 def _list(paths: Sequence[str]) -> str:
@@ -53,7 +57,8 @@ def _delimited(paths: list[str], wanted: Collection[str]) -> Iterator[Piece]:
             "hive_partitioning=false)"
         )
         header = [(name, f"f{at}") for at, name in enumerate(found.header)]
-        yield Piece(relation, header, "filename", found.decimal_comma, True, dict.fromkeys(same, found))
+        lines: dict[str, LineFinder] = {path: partial(delimited.line_of, path, found) for path in same}
+        yield Piece(relation, header, "filename", found.decimal_comma, True, lines)
 
 
 def _keys(path: str) -> tuple[str, ...]:
@@ -73,6 +78,23 @@ def _keys(path: str) -> tuple[str, ...]:
     return tuple(keys)
 
 
+def _first(rows: Iterable[dict[str, Any]], start: int, column: str, value: str | None) -> int | None:
+    for number, row in enumerate(rows, start):
+        cells = {plain(name): "" if cell is None else str(cell).strip() for name, cell in row.items()}
+        if any(cells.values()) and cells.get(plain(column), "") == (value or "").strip():
+            return number
+    return None
+
+
+def _json_line(path: str, column: str, value: str | None) -> int | None:
+    try:
+        with files.open_text(path) as file:
+            rows = (json.loads(line.strip() or "{}", parse_constant=str) or {} for line in file)
+            return _first(rows, 1, column, value)
+    except ValueError:  # DuckDB reads some JSON that Python does not
+        return None
+
+
 def _json(paths: list[str]) -> Iterator[Piece]:
     alike = defaultdict(list)
     for path in paths:
@@ -83,12 +105,23 @@ def _json(paths: list[str]) -> Iterator[Piece]:
             f"read_json({_list(same)}, format='newline_delimited', columns={{{columns}}}, filename='govern:file', "
             "hive_partitioning=false)"
         )
-        yield Piece(relation, [(key, sql.name(key)) for key in keys], '"govern:file"', textual=True)
+        lines: dict[str, LineFinder] = {path: partial(_json_line, path) for path in same}
+        yield Piece(relation, [(key, sql.name(key)) for key in keys], '"govern:file"', textual=True, lines=lines)
 
 
 def _registered(db: sql.Database, table: Any) -> str:
     db.register(relation := f"arrow{next(serial)}", table)
     return relation
+
+
+def _cell(value: Any, decimal_comma: bool) -> str:
+    """Beside text with decimal commas, the number 1.234 is written 1.2340 so that its point marks no thousands."""
+    text = str(value)
+    return text + "0" if decimal_comma and isinstance(value, float) and re.search(r"\.\d{3}$", text) else text
+
+
+def _sheet_row(cells: pa.Table, start: int, column: str, value: str | None) -> int | None:
+    return _first((row for batch in cells.to_batches(1_000) for row in batch.to_pylist()), start, column, value)
 
 
 def _sheet(db: sql.Database, path: str, sheet: str | None, wanted: Collection[str]) -> Piece:
@@ -102,7 +135,11 @@ def _sheet(db: sql.Database, path: str, sheet: str | None, wanted: Collection[st
             book = CalamineWorkbook.from_filelike(file)
         if sheet is not None and sheet not in book.sheet_names:
             raise InputError(f"{shown(path)}: no sheet '{sheet}'. {suggest(sheet, book.sheet_names)}")
-        sheets = {name: book.get_sheet_by_name(name).to_python() for name in ([sheet] if sheet else book.sheet_names)}
+        opened = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False)
+            for name in ([sheet] if sheet else book.sheet_names)
+        }
+        sheets = {name: each.to_python() for name, each in opened.items()}
     except CalamineError:
         raise InputError(f"{shown(path)}: not a readable xlsx workbook.") from None
     found = {
@@ -116,13 +153,16 @@ def _sheet(db: sql.Database, path: str, sheet: str | None, wanted: Collection[st
         )
     header, *rows = sheets[best[0]][-found[best[0]][2] :] or [[]]
     names = set(map(plain, wanted))
-    columns = {
-        f"f{at}": pa.array([str(row[at]) for row in rows], pa.string())
-        for at, name in enumerate(header)
-        if plain(str(name)) in names
-    }
+    used = [at for at, name in enumerate(header) if plain(str(name)) in names]
+    comma = delimited.has_decimal_comma(
+        {cell for row in rows for at in used if isinstance(cell := row[at], str) and "," in cell}
+    )
+    columns = {f"f{at}": pa.array([_cell(row[at], comma) for row in rows], pa.string()) for at in used}
     relation = _registered(db, pa.table(columns or {"f": []}))
-    return Piece(relation, [(str(name), f"f{at}") for at, name in enumerate(header)], sql.text(path), textual=True)
+    start = (opened[best[0]].start or (0, 0))[0] - found[best[0]][2] + 2
+    line = partial(_sheet_row, pa.table(list(columns.values()), [str(header[at]) for at in used]), start)
+    reads = [(str(name), f"f{at}") for at, name in enumerate(header)]
+    return Piece(relation, reads, sql.text(path), comma, True, {path: line})
 
 
 def of_files(db: sql.Database, source: Source, paths: Sequence[str], wanted: Collection[str]) -> Iterator[Piece]:

@@ -1,5 +1,6 @@
 """Read a source's columns in their roles, and hand the result over as `Rows`."""
 
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -70,11 +71,13 @@ class Reading:
 
 
 def _tidy(column: pa.ChunkedArray) -> pa.Array:
-    """Text as codes into its distinct values, trimmed, with null for what is then empty."""
+    """Text as codes into its distinct values, trimmed and with accents composed, with null for what is then empty."""
     if not pa.types.is_string(column.type):
         return column.combine_chunks()
     coded = pc.dictionary_encode(column).combine_chunks()
     trimmed = pc.utf8_trim_whitespace(coded.dictionary)
+    if pc.any(pc.invert(pc.string_is_ascii(trimmed))).as_py():
+        trimmed = pa.array([unicodedata.normalize("NFC", text) for text in trimmed.to_pylist()], pa.string())
     merged = pc.dictionary_encode(pc.if_else(pc.equal(trimmed, ""), None, trimmed))
     return coded if merged.dictionary.equals(coded.dictionary) else merged.take(coded.indices)
 

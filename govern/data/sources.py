@@ -10,9 +10,9 @@ import duckdb
 from govern.config import limits
 from govern.config.task import Source
 from govern.config.yamlfile import shown
-from govern.data import delimited, files, pieces, sql
-from govern.data.delimited import Layout, plain
-from govern.data.pieces import Piece
+from govern.data import files, pieces, sql
+from govern.data.delimited import plain
+from govern.data.pieces import LineFinder, Piece
 from govern.errors import InputError, suggest
 
 
@@ -30,10 +30,10 @@ class Table:
     relation: str
     columns: dict[str, Column]
     header: tuple[str, ...]
-    layouts: dict[str, Layout]
+    lines: dict[str, LineFinder]
 
     def place(self, file: str | None, column: str, value: str | None) -> str:
-        line = delimited.line_of(file, self.layouts[file], column, value) if file in self.layouts else None
+        line = self.lines[file](column, value) if file in self.lines else None
         return (shown(file) if file and "/" in file else self.label) + (f":{line}" if line else "")
 
     def require(self, names: Collection[str]) -> None:
@@ -98,7 +98,7 @@ def open_source(
         types = db.sql(f"FROM {relation}").types
     columns = {name: Column(f"c{at}", str(types[at])) for at, name in enumerate(present)}
     return Table(
-        label, relation, columns, header, {path: each for piece in found for path, each in piece.layouts.items()}
+        label, relation, columns, header, {path: each for piece in found for path, each in piece.lines.items()}
     )
 
 

@@ -57,12 +57,16 @@ def reading(label: str) -> Iterator[None]:
         if line := re.search(r"CSV Error on Line: (\d+)", message):
             file = re.search(r"^  file = (.*)$", message, re.M)
             counts = re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", message)
-            cause = "a quote is not closed, or the line is not CSV"
+            cause = "a quote is not closed, line ends are mixed, or the line is not CSV"
             if counts:
                 cause = f"the line has more fields than the header's {counts[1]}"
             elif "unicode" in message.lower():
                 cause = "not UTF-8 text. Save the file as UTF-8"
             raise InputError(f"{file[1] if file else label}:{line[1]}: {cause}.") from None
+        if "state machine reached an invalid state" in message:
+            raise InputError(
+                f"{label}: mixes Windows and Unix line ends, or has a stray quote. Save it with one kind of line end."
+            ) from None
         if place := re.search(
             r'Malformed JSON in file "(.*?)".*? line (\d+)|JSON transform error in file "(.*?)", in line (\d+)', message
         ):
