@@ -3,6 +3,8 @@
 It has 14 numeric and 6 categorical features, 15 subgroups, an event rate near 8%, calibrated scores and no drift.
 """
 
+import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -41,3 +43,22 @@ def write(folder: Path, rows: int, days: int = 10, seed: int = 0) -> Path:
     live.drop(columns="label").to_parquet(folder / "predictions.parquet", index=False)
     live[["id", "label"]].sample(frac=0.95, random_state=seed).to_parquet(folder / "outcomes.parquet", index=False)
     return folder
+
+
+def write_day(
+    folder: Path, day: int, rows: int, edit: Callable[[pd.DataFrame], pd.DataFrame] = lambda rows: rows
+) -> None:
+    """One day's files, as a log that grows by the day has them."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if not day:
+        before = simulate(np.random.default_rng(10**6), min(10 * rows, 100_000), START - pd.Timedelta(days=31))
+        edit(before).to_parquet(folder / "reference.parquet", index=False)
+    live = edit(simulate(np.random.default_rng(day), rows, START + pd.Timedelta(days=day), 1, day * rows))
+    live.drop(columns="label").to_parquet(folder / f"predictions{day:04}.parquet", index=False)
+    live[["id", "label"]].sample(frac=0.95, random_state=day).to_parquet(
+        folder / f"outcomes{day:04}.parquet", index=False
+    )
+
+
+if __name__ == "__main__":
+    write(Path(sys.argv[1]), int(sys.argv[2]))

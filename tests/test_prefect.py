@@ -116,6 +116,7 @@ def test_a_dask_scheduler_gives_the_single_process_results_though_a_worker_is_ki
             return [worker for worker, keys in client.processing().items() if "measure_window" in str(keys)]
 
         until(lambda: run.poll() is not None or len(measuring()) == 2)
+        assert run.poll() is None, run.communicate()[0]
         os.kill(pids[measuring()[0]], signal.SIGKILL)
         output = run.communicate(timeout=400)[0]
     assert run.returncode == 1, output

@@ -1,4 +1,4 @@
-"""Sizes past which input is refused. docs/configuration.md lists them."""
+"""Sizes past which input is refused. docs/operations.md lists them."""
 
 YAML_BYTES = 1_000_000
 YAML_VALUES = 200_000

@@ -144,7 +144,7 @@ class Settings(Strict):
     ledger: SecretStr | None = None
     channels: dict[str, Channel] = Field(default_factory=dict)
     heartbeat: SecretStr | None = None
-    dask: Annotated[int, Field(ge=1)] | str | None = None
+    dask: Annotated[int, Field(ge=1)] | str | None = Field(None, union_mode="left_to_right")
     monitors: dict[str, Monitor] = Field(min_length=1)
 
     @field_validator("heartbeat")

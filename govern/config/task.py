@@ -38,6 +38,8 @@ class Source(Strict):
         given = {key for key in ("path", "url", "table", "query") if getattr(self, key)}
         if given not in ({"path"}, {"url", "table"}, {"url", "query"}):
             raise ValueError("give a file path, or `url` with either `table` or `query`")
+        if self.changed if self.path else self.sheet:
+            raise ValueError("`changed` is for a database, and `sheet` is for a workbook")
         return self
 
 

@@ -28,6 +28,7 @@ class Caller:
 
 
 _caller: ContextVar[Caller | None] = ContextVar("caller", default=None)
+_work: ContextVar[Callable[[], Run]] = ContextVar("work")
 
 
 def _summary(found: Run) -> str:
@@ -38,6 +39,11 @@ def _summary(found: Run) -> str:
         for item in found.delivery.news
     ]
     return "\n\n".join(["\n".join(lines), *news, *(f"**Failed.** {escaped(error)}" for error in found.errors)])
+
+
+def _fan_out() -> Run:
+    """Prefect pickles a flow's function and parameters for each worker, so the work comes by another way."""
+    return _work.get()()
 
 
 def _on_dask(project: Project, work: Callable[[], Run]) -> Run:
@@ -55,17 +61,13 @@ def _on_dask(project: Project, work: Callable[[], Run]) -> Run:
         "silence_logs": logging.CRITICAL,
     }
     runner = DaskTaskRunner(address=where) if isinstance(where, str) else DaskTaskRunner(cluster_kwargs=local)
-    done: list[Run] = []
-
-    @flow(name="govern on Dask", task_runner=runner, persist_result=False)
-    def fan_out() -> None:
-        done.append(work())
-
+    token = _work.set(work)
     try:
-        fan_out()
+        return flow(_fan_out, name="govern on Dask", task_runner=runner, persist_result=False)()
     except OSError:
         raise ServiceError(f"The Dask scheduler at {redact(where)} cannot be reached.") from None
-    return done[0]
+    finally:
+        _work.reset(token)
 
 
 @flow(name="govern", persist_result=False)

@@ -38,6 +38,7 @@ def as_task(name: str, about: Sequence[Any], work: Callable[[], Any]) -> Any:
             safe = explained(error)
         raise safe
 
+    guarded.__name__ = name  # Dask shows this
     words = [each.window.name if isinstance(each, Due) else each.name for each in about if isinstance(each, Due | Job)]
     return task(
         guarded,
