@@ -10,7 +10,7 @@ import time
 import pytest
 import requests
 from distributed import Client, LocalCluster
-from world import CALIBRATED, RANKS, World
+from world import CALIBRATED, RANKS, ROOT, World
 
 from govern.flows.local import local_prefect
 from govern.processes import free_port
@@ -138,3 +138,16 @@ def test_serve_starts_a_server_and_the_schedule_fires(world):
     assert re.search(r"Serving govern/churn-main", output) and len(world.window_runs()) == 1
     with pytest.raises(requests.ConnectionError):
         requests.get(f"http://127.0.0.1:{port}/api/health")
+
+
+def test_the_deployment_file_is_accepted(prefect, tmp_path):
+    environment = os.environ | {"PREFECT_API_URL": prefect}
+    for command in (
+        ["work-pool", "create", "govern", "--type", "process"],
+        ["deploy", "--all", "--prefect-file", ROOT / "flows" / "prefect.yaml"],
+    ):
+        subprocess.run(
+            [sys.executable, "-m", "prefect", "--no-prompt", *command], env=environment, cwd=tmp_path, check=True
+        )
+    [found] = [each for each in listed(prefect, "deployments") if each["name"] == "my-model"]
+    assert found["parameters"] == {"project": "/project", "monitor": "my-model"} and found["work_pool_name"] == "govern"
