@@ -59,6 +59,7 @@ def _on_dask(project: Project, work: Callable[[], Run]) -> Run:
         "dashboard_address": None,
         "host": "127.0.0.1",
         "silence_logs": logging.CRITICAL,
+        "env": {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL"},
     }
     runner = DaskTaskRunner(address=where) if isinstance(where, str) else DaskTaskRunner(cluster_kwargs=local)
     token = _work.set(work)
