@@ -137,7 +137,8 @@ def main() -> None:
     parser.add_argument("--rows", nargs="+", type=int, default=[30_000, 1_000_000])
     chosen, times = parser.parse_args(), {}
     for rows, part in product(chosen.rows, chosen.parts):
-        with tempfile.TemporaryDirectory() as scratch:
+        # MLflow keeps its settings in the environment, where later commands would find them.
+        with tempfile.TemporaryDirectory() as scratch, mock.patch.dict(os.environ):
             for name, case in parts[part](workload.write(Path(scratch), rows, seed=1)):
                 began = time.perf_counter()
                 case()

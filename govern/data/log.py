@@ -25,7 +25,7 @@ from govern.errors import InputError
 
 ALL_TIME = Window(datetime(1, 1, 1), datetime(9999, 1, 1))
 """The one window of a log that is not cut by time."""
-BATCH_ROWS = 300_000
+BATCH_ROWS, BATCH_VALUES = 300_000, 15_000_000
 
 
 def _given(*names: str | None) -> list[str]:
@@ -224,10 +224,10 @@ class ScoringLog:
         """Small windows are read a few at a time, since a file gives up its rows in large blocks anyway."""
         self.prepare(windows)
         found: list[list[Window]] = []
-        held = 0
+        held, most = 0, min(BATCH_ROWS, BATCH_VALUES // len(self._wide))
         for window in windows:
             size = self.index.sizes.get(window.start, 0)
-            if not found or held + size > BATCH_ROWS or self.task.columns.entity or found[-1][-1].end != window.start:
+            if not found or held + size > most or self.task.columns.entity or found[-1][-1].end != window.start:
                 found.append([])
                 held = 0
             found[-1].append(window)

@@ -23,7 +23,10 @@ def connect(owner: object, timezone: str) -> Database:
     db = duckdb.connect(config={**OFFLINE, "temp_directory": spill.name, "memory_limit": MEMORY})
     db.execute(f"SET GLOBAL TimeZone = {text(timezone)}; SET enable_progress_bar = false")
     # Joins are written with the narrow side on the right. Left to choose, DuckDB hashes the wide one.
-    db.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
+    # Sharing subexpressions would try the rare spellings of a date on every row, which is most of a CSV file's time.
+    db.execute("SET disabled_optimizers = 'join_order,build_side_probe_side,common_subexpressions'")
+    # Prefetching holds a whole row group, and one of a wide file can be larger than the limit.
+    db.execute("SET GLOBAL disable_parquet_prefetching = true")
     weakref.finalize(owner, _close, db, spill)
     return db
 
