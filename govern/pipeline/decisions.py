@@ -103,6 +103,9 @@ class Decision:
             raise NotAllowed(f"'{self.actor.name}' submitted version {row.version}, so someone else must decide on it.")
         return row
 
+    def _record(self, book: Book, state: MonitorState, kind: str, **about: object) -> None:
+        book.record(state.model, kind, self.actor.name, reason=self.reason, identity=self.actor.identity, **about)
+
     def _announce(self, book: Book, state: MonitorState, version: str, did: str) -> None:
         news = News("promoted", state.model, version, f"version {version}", f"{self.actor.name} {did}: {self.reason}")
         self.desk.tell(book, state, news, Policy.model_validate(state.policy))
@@ -140,14 +143,7 @@ class Decision:
             head = self.desk.registry.model_tags(state.model).get(audit.HEAD)
             if not head or audit.in_ledger(book, head):
                 raise InputError("The head in MLflow is in this ledger, so there is no break to accept.")
-            book.record(
-                state.model,
-                "break accepted",
-                self.actor.name,
-                head=head,
-                reason=self.reason,
-                identity=self.actor.identity,
-            )
+            self._record(book, state, "break accepted", head=head)
 
     def approve(self, version: str | None = None, effective: datetime | None = None) -> str:
         """Promote the waiting challenger, or accept a champion that was put in place without approval."""
@@ -214,15 +210,7 @@ class Decision:
         with self._deciding() as (book, state):
             finding = self._finding(book, id)
             finding.acknowledged_by = self.actor.name
-            book.record(
-                state.model,
-                "finding acknowledged",
-                self.actor.name,
-                finding=id,
-                title=finding.title,
-                reason=self.reason,
-                identity=self.actor.identity,
-            )
+            self._record(book, state, "finding acknowledged", finding=id, title=finding.title)
 
     def ask_for_repair(self, id: int, action: str) -> None:
         """The next run builds it, whatever the cooldown. Whoever asks may not approve the result."""
@@ -237,15 +225,7 @@ class Decision:
                 "until": max(final).isoformat(),
                 "by": self.actor.name,
             }
-            book.record(
-                state.model,
-                "repair asked for",
-                self.actor.name,
-                finding=id,
-                action=action,
-                reason=self.reason,
-                identity=self.actor.identity,
-            )
+            self._record(book, state, "repair asked for", finding=id, action=action)
 
     def waive(self, id: int, until: date) -> None:
         """No alerts and no repairs before `until`. The status stays what it is."""
@@ -255,16 +235,7 @@ class Decision:
             if not min(state.as_of or today, today) < end <= max(state.as_of or today, today) + LONGEST_WAIVER:
                 raise InputError(f"A waiver must end in the future and within a year, and {until} does not.")
             book.add(Waiver(finding_id=id, until=end, actor=self.actor.name, reason=self.reason))
-            book.record(
-                state.model,
-                "finding waived",
-                self.actor.name,
-                finding=id,
-                title=finding.title,
-                until=until,
-                reason=self.reason,
-                identity=self.actor.identity,
-            )
+            self._record(book, state, "finding waived", finding=id, title=finding.title, until=until)
 
 
 def previous_champion(book: Book, model: str) -> str | None:
