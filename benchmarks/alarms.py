@@ -16,11 +16,11 @@ from scipy.special import expit
 
 from benchmarks.common import in_parallel, print_table, rows_of
 from govern.config.task import Task
-from govern.data.calendar import Window
 from govern.data.rows import Rows
-from govern.metrics.binning import deciles
-from govern.metrics.drift import evidently_psi
-from govern.metrics.grouping import tallies
+from govern.data.windows import Window
+from govern.metrics.definitions.drift import evidently_psi
+from govern.metrics.evidence.binning import deciles
+from govern.metrics.evidence.grouping import tallies
 from govern.metrics.registry import METRICS, Group
 from govern.policy.evidence import History, Seen, Version
 from govern.policy.judge import judge_latest

@@ -10,8 +10,8 @@ from scipy.special import expit, logit, softmax
 from benchmarks.common import in_parallel, print_table, rows_of
 from govern.config.task import Task
 from govern.data.rows import Rows
+from govern.metrics.evidence.profile import profile
 from govern.metrics.measure import measure
-from govern.metrics.profile import profile
 
 SIZES, RATES, POPULATION = (50, 200, 1_000, 5_000, 50_000), (0.01, 0.08, 0.5), 12_000_000
 KINDS = {

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from benchmarks.common import HERE, print_table
 
-sys.path.insert(0, str(HERE.parent / "tests"))
+sys.path.insert(0, str(HERE.parent / "tests" / "support"))
 from servers import Hook
 from world import CALIBRATED, World
 
-from govern.registry.client import Registry
+from govern.integrations.registry import Registry
 
 KILLS = 50
 # Libraries are loaded once, so that the kills fall in the work and not in the imports.
@@ -24,7 +24,7 @@ PROCESSES.set_forkserver_preload(
         "world",
         "govern.pipeline.run",
         "govern.evidently",
-        "govern.remedy.repair",
+        "govern.repair.build",
         "govern.report.pages",
         "mlflow.store.tracking.sqlalchemy_store",
     ]

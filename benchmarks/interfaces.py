@@ -27,7 +27,7 @@ from govern import assess
 from govern.evidently import GovernPreset
 from govern.flows.local import local_prefect
 
-sys.path.insert(0, str(HERE.parent / "tests"))
+sys.path.insert(0, str(HERE.parent / "tests" / "support"))
 from servers import Postgres
 
 Cases = Iterator[tuple[str, Callable[[], object]]]

@@ -18,23 +18,23 @@ from benchmarks import workload
 from benchmarks.common import DATA, HERE, in_parallel, print_table, rows_of
 from govern.config.project import Monitor, load_project
 from govern.config.starters import starters
-from govern.data.calendar import Window
 from govern.data.log import ScoringLog
 from govern.data.rows import Rows
-from govern.metrics.grouping import tallies
-from govern.metrics.profile import bin_weights, feature_codes, profile
-from govern.metrics.tally import Tally
+from govern.data.windows import Window
+from govern.metrics.evidence.group_stats import Tally
+from govern.metrics.evidence.grouping import tallies
+from govern.metrics.evidence.profile import bin_weights, feature_codes, profile
 from govern.pipeline.backtest import backtest
 from govern.policy.evidence import Seen, Version
 from govern.policy.judge import judge
 from govern.policy.load import fit, load_policy
 from govern.policy.schema import Policy, Rule
-from govern.remedy import candidates
-from govern.remedy.case import Case
-from govern.remedy.champion import scores_only
-from govern.remedy.diagnosis import Diagnosis, diagnose
-from govern.remedy.model import CannotRepair
-from govern.remedy.repair import build
+from govern.repair.build import build
+from govern.repair.data import Case
+from govern.repair.diagnosis import Diagnosis, diagnose
+from govern.repair.methods import candidates
+from govern.repair.packaging.champion import scores_only
+from govern.repair.packaging.model import CannotRepair
 
 HARMS = {
     "event rate up (outcomes)": ("prevalence shift", False),

@@ -11,25 +11,26 @@ from govern.config import limits
 from govern.config.task import Columns, Source, Task
 from govern.config.values import label
 from govern.config.yamlfile import parse_arguments
-from govern.data.calendar import Window
-from govern.data.delimited import plain
+from govern.data.checks import built_in, failure_text, failures
 from govern.data.log import ScoringLog
 from govern.data.parallel import each_window
 from govern.data.population import counted
 from govern.data.rows import Rows
-from govern.data.sources import header_of
+from govern.data.sources.delimited import plain
+from govern.data.sources.table import header_of
 from govern.data.subgroups import GroupKey, describe
 from govern.data.treatment import untreated
+from govern.data.windows import Window
 from govern.errors import InputError, suggest
-from govern.metrics import curves, money
-from govern.metrics.grouping import default_threshold, tallies
+from govern.metrics.definitions import money
+from govern.metrics.definitions.shift import stat_tests
+from govern.metrics.evidence.group_stats import Evidence
+from govern.metrics.evidence.grouping import default_threshold, tallies
+from govern.metrics.evidence.profile import profile
+from govern.metrics.evidence.sample import Undefined
 from govern.metrics.measure import measure
-from govern.metrics.profile import profile
 from govern.metrics.registry import METRICS, Measurement
-from govern.metrics.sample import Undefined
-from govern.metrics.shift import stat_tests
-from govern.metrics.tally import Evidence
-from govern.validation.checks import built_in, failure_text, failures
+from govern.metrics.stats import curves
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 from servers import Hook, Mailbox, Postgres
 from world import World, need
 
-from govern.registry.client import Registry
+from govern.integrations.registry import Registry
 
 settings.register_profile(
     "quick", derandomize=True, max_examples=40, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -121,7 +121,7 @@ def test(
     project: ProjectOption = None,
 ) -> None:
     """Run policy test cases: given these counts, expect this verdict. Exits with 1 if any fails."""
-    from govern.policy.cases import run_cases
+    from govern.policy.policy_tests import run_cases
 
     if not (files := files or sorted((folder(project) / "policies" / "tests").glob("*.y*ml"))):
         raise InputError(f"There are no test cases in {folder(project) / 'policies' / 'tests'}.")

@@ -9,8 +9,8 @@ from rich.text import Text
 
 from govern.alerts.message import News
 from govern.cli.common import console, printable
-from govern.data.calendar import SPANS
 from govern.data.subgroups import describe
+from govern.data.windows import SPANS
 from govern.ledger.book import Book
 from govern.policy import wording
 from govern.report.sheet import SYMBOLS, sheets

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from govern.data import sql
-from govern.data.sources import Column, Table
+from govern.data.sources.table import Column, Table
 
 Kind = Literal["number", "boolean", "text"]
 BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "nat", "-")

@@ -7,8 +7,8 @@ from itertools import pairwise
 
 from govern.config import limits
 from govern.config.task import Source, Task
-from govern.data import files
-from govern.data.calendar import Window, windows_from
+from govern.data.sources import files
+from govern.data.windows import Window, windows_from
 from govern.errors import InputError
 
 LONGEST_GAP = timedelta(days=5 * 366)
@@ -30,7 +30,7 @@ def parts_of(source: Source, time: str | None) -> dict[str, str]:
     """A source's files, or a database's days, each with a signature that changes when it does. No row is fetched."""
     if source.path is not None:
         return files.find(source.path)
-    from govern.data.database import Database
+    from govern.data.sources.database import Database
 
     return Database(source, time).parts()
 

@@ -2,7 +2,7 @@
 
 from govern.config.task import Task
 from govern.data import casts, sql
-from govern.data.sources import Table
+from govern.data.sources.table import Table
 from govern.errors import InputError
 
 CLOCKS = ("", " %H:%M:%S", " %H:%M", " %H:%M:%S.%f", " %I:%M:%S %p", " %I:%M %p")

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from govern.data.calendar import SPANS, Window
 from govern.data.rows import CONFLICTING, UNLABELLED
+from govern.data.windows import SPANS, Window
 
 
 def at(moment: datetime) -> str:

@@ -9,7 +9,7 @@ from govern.config.task import Task
 from govern.config.values import label
 from govern.data import casts, sql
 from govern.data.rows import UNKNOWN_LABEL, UNLABELLED
-from govern.data.sources import Table
+from govern.data.sources.table import Table
 from govern.errors import InputError, suggest
 
 MOST_VALUES = 1_000

@@ -14,13 +14,13 @@ import numpy as np
 
 from govern.config.task import Source, Task
 from govern.data import casts, dates, joins, labels, sql
-from govern.data.calendar import SPANS, Window
 from govern.data.contents import Contents, Held, merged, span
-from govern.data.delimited import plain
 from govern.data.index import Index
 from govern.data.reading import Reading, select
 from govern.data.rows import UNLABELLED, Rows
-from govern.data.sources import Table, open_source
+from govern.data.sources.delimited import plain
+from govern.data.sources.table import Table, open_source
+from govern.data.windows import SPANS, Window
 from govern.errors import InputError
 
 ALL_TIME = Window(datetime(1, 1, 1), datetime(9999, 1, 1))

@@ -12,7 +12,7 @@ from govern.data import casts, dates, sql
 from govern.data.casts import Kind
 from govern.data.labels import Labels
 from govern.data.rows import TRUE, Rows
-from govern.data.sources import Table
+from govern.data.sources.table import Table
 
 
 @dataclass(frozen=True)

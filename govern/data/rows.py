@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from propcache import cached_property
 
-from govern.data.calendar import SPANS
+from govern.data.windows import SPANS
 
 UNLABELLED, UNKNOWN_LABEL, CONFLICTING = -1, -2, -3
 TRUE = ("1", "true", "yes", "y", "t", "treated")

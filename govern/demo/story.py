@@ -11,15 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from govern.config.project import Project, load_project
-from govern.data.calendar import windows_from
+from govern.data.windows import windows_from
 from govern.errors import InputError, ServiceError
 from govern.flows import run_flow
 from govern.flows.local import local_prefect
+from govern.integrations import model_files
+from govern.integrations.registry import CHAMPION
 from govern.pipeline.decisions import Actor, Decision
 from govern.pipeline.desk import Desk, monitor_key
 from govern.pipeline.run import Progress, Run
-from govern.registry import models
-from govern.registry.client import CHAMPION
 
 MONITOR, MODEL, START = "deposits", "deposit-closure", datetime(2025, 1, 1)
 MARK = ".govern-demo"
@@ -55,9 +55,9 @@ class Story:
         self.champion: Any = bank.first_model()
         rows = bank.customers(datetime(2024, 12, 1), 20_000)
         self._scored(rows).to_csv(project.folder / "data" / "validation.csv", index=False)
-        signature = models.signature(rows[bank.FEATURES], self.champion.predict_proba(rows[bank.FEATURES]))
+        signature = model_files.signature(rows[bank.FEATURES], self.champion.predict_proba(rows[bank.FEATURES]))
         with tempfile.TemporaryDirectory() as scratch:
-            models.save_estimator(self.champion, Path(scratch, "model"), None, None, signature, "predict_proba")
+            model_files.save_estimator(self.champion, Path(scratch, "model"), None, None, signature, "predict_proba")
             self.desk.registry.create_model(MODEL, "Simulated by `govern demo`.")
             self.desk.registry.set_alias(
                 MODEL, CHAMPION, self.desk.registry.register(MODEL, Path(scratch, "model"), "demo", {})
@@ -89,7 +89,7 @@ class Story:
             effective=scene.as_of
         )
         with tempfile.TemporaryDirectory() as scratch:
-            self.champion = models.Saved(self.desk.registry.download(MODEL, version, Path(scratch))).load()
+            self.champion = model_files.Saved(self.desk.registry.download(MODEL, version, Path(scratch))).load()
         return version
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from sqlalchemy import Select, func, select, update
 from sqlalchemy.orm import Session
 
-from govern.data.calendar import now
+from govern.data.windows import now
 from govern.ledger import chain
 from govern.ledger.tables import (
     Base,

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from sqlalchemy import JSON, ForeignKey, Index, LargeBinary, Text, UniqueConstraint
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
-from govern.data.calendar import Window
+from govern.data.windows import Window
 from govern.ledger.packing import unpack
 from govern.policy.verdicts import Status, Verdict
 

@@ -8,12 +8,12 @@ import numpy as np
 from govern.config.task import Task
 from govern.data.rows import Rows
 from govern.data.subgroups import GroupKey
-from govern.metrics import estimates, fairness, segments, shift
-from govern.metrics.grouping import tallies
-from govern.metrics.posterior import chances
-from govern.metrics.profile import Profile, bin_weights, feature_codes, score_codes
+from govern.metrics.definitions import estimates, fairness, segments, shift
+from govern.metrics.evidence.group_stats import Evidence, Tally
+from govern.metrics.evidence.grouping import tallies
+from govern.metrics.evidence.profile import Profile, bin_weights, feature_codes, score_codes
 from govern.metrics.registry import METRICS, Group, Measurement, record
-from govern.metrics.tally import Evidence, Tally
+from govern.metrics.stats.posterior import chances
 
 
 def measure_group(group: Group, key: GroupKey, window: str | None, referenced: bool) -> list[Measurement]:

@@ -7,9 +7,9 @@ from typing import Any, Literal, TypeVar, cast
 
 from govern.config.task import Task
 from govern.data.subgroups import GroupKey, describe
-from govern.metrics.intervals import TAIL, Estimate, combine
-from govern.metrics.sample import Sample, Undefined
-from govern.metrics.tally import Tally
+from govern.metrics.evidence.group_stats import Tally
+from govern.metrics.evidence.sample import Sample, Undefined
+from govern.metrics.stats.intervals import TAIL, Estimate, combine
 
 Need = Literal[
     "outcomes",

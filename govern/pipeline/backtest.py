@@ -12,9 +12,10 @@ import numpy as np
 
 from govern.alerts.message import News, compose
 from govern.config.project import Project
-from govern.data.calendar import SPANS, to_utc
 from govern.data.population import counted
 from govern.data.treatment import untreated
+from govern.data.windows import SPANS, to_utc
+from govern.integrations.registry import CHAMPION
 from govern.ledger.book import SYSTEM
 from govern.ledger.store import Ledger
 from govern.pipeline import champions
@@ -29,7 +30,6 @@ from govern.pipeline.run import Progress, Runner
 from govern.pipeline.stored import distrust, seen
 from govern.pipeline.windows import by_version
 from govern.policy.power import Reach, reaches
-from govern.registry.client import CHAMPION
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ def _reaches(job: Job) -> list[Reach]:
 
 def _scoreboard(job: Job) -> dict[str, Any]:
     """Mean log loss over every labelled row of the valid, final windows: as replayed, and had nothing been changed."""
-    from govern.remedy.losses import log_losses
+    from govern.repair.losses import log_losses
 
     with job.desk.ledger.read() as book:
         windows = {each.window for each in book.windows(job.key) if each.final and not each.quarantined}

@@ -3,11 +3,11 @@
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from govern.data.calendar import now, to_local
+from govern.data.windows import now, to_local
+from govern.integrations.registry import CHALLENGER, CHAMPION
 from govern.ledger.book import SYSTEM, Book
 from govern.ledger.tables import Finding, ModelVersion, MonitorState, Reign
 from govern.pipeline.desk import Desk
-from govern.registry.client import CHALLENGER, CHAMPION
 
 if TYPE_CHECKING:
     from govern.pipeline.job import Job

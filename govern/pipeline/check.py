@@ -8,8 +8,8 @@ from pathlib import Path
 from govern.config import yamlfile
 from govern.config.project import FILE, Project, load_project
 from govern.errors import InputError
+from govern.integrations.expectations import load_suite
 from govern.policy.load import load_policy
-from govern.validation.suites import load_suite
 
 
 @dataclass
@@ -39,7 +39,7 @@ def _named_files(folder: Path, found: Checked) -> None:
 
 
 def _monitor(project: Project, name: str, found: Checked) -> None:
-    from govern.metrics.shift import stat_tests
+    from govern.metrics.definitions.shift import stat_tests
     from govern.pipeline.desk import Desk
     from govern.pipeline.job import Job, open_job
     from govern.pipeline.pull import find_champion

@@ -8,7 +8,7 @@ from datetime import date, datetime, time, timedelta
 from typing import Any, get_args
 
 from govern.alerts.message import News
-from govern.data.calendar import now, to_local
+from govern.data.windows import now, to_local
 from govern.errors import InputError, ServiceError
 from govern.ledger.book import SYSTEM, Book
 from govern.ledger.packing import pack
@@ -16,8 +16,8 @@ from govern.ledger.tables import Finding, ModelVersion, MonitorState, Waiver
 from govern.pipeline import audit, champions
 from govern.pipeline.desk import Desk, server_facts
 from govern.pipeline.publish import show_versions
+from govern.policy.rule_state import standings, version_status
 from govern.policy.schema import Action, Policy
-from govern.policy.standing import standings, version_status
 
 LONGEST_REASON, LONGEST_WAIVER = 2_000, timedelta(days=366)
 

@@ -7,12 +7,12 @@ from typing import Any
 
 from govern.alerts.message import News
 from govern.config.project import Project
-from govern.data.calendar import now
+from govern.data.windows import now
+from govern.integrations.registry import Registry
 from govern.ledger.book import Book
 from govern.ledger.store import Ledger
 from govern.ledger.tables import MonitorState, Notice
 from govern.policy.schema import Policy, Rule
-from govern.registry.client import Registry
 
 SERVER = "review server"
 SUMMARY = "summary"

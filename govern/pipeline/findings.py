@@ -6,8 +6,9 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from govern.alerts.message import News
-from govern.data.calendar import windows_from
+from govern.data.checks import Check, failure_text
 from govern.data.subgroups import describe
+from govern.data.windows import windows_from
 from govern.ledger.book import Book
 from govern.ledger.packing import pack
 from govern.ledger.tables import Finding, Measured, MonitorState, Revision
@@ -16,11 +17,10 @@ from govern.pipeline.job import Job
 from govern.pipeline.pull import Plan
 from govern.pipeline.stored import distrust, seen
 from govern.policy import wording
+from govern.policy.rule_state import LASTING, RuleStanding, standings, version_status
 from govern.policy.schema import Rule
-from govern.policy.standing import LASTING, RuleStanding, standings, version_status
 from govern.policy.verdicts import Status, Verdict, worst
-from govern.remedy.diagnosis import diagnose
-from govern.validation.checks import Check, failure_text
+from govern.repair.diagnosis import diagnose
 
 MOST_TOLD = 3
 MOST_NAMED = 20

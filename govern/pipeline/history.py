@@ -15,9 +15,9 @@ from govern.pipeline.job import Job
 from govern.pipeline.pull import during, timeline
 from govern.pipeline.stored import distrust
 from govern.pipeline.windows import by_version
-from govern.remedy import layers
-from govern.remedy.case import Case
-from govern.remedy.model import Model, TooEarly
+from govern.repair.data import Case
+from govern.repair.methods import layers
+from govern.repair.packaging.model import Model, TooEarly
 
 RECENT = timedelta(days=120)
 MOST_ROWS = 2_000_000

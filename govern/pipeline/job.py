@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING, Any
 
 from govern.config.project import Monitor, Project
 from govern.config.task import Task
-from govern.data.calendar import Window, now, to_local
+from govern.data.checks import built_in, failure_text, failures
 from govern.data.contents import Pulled, parts_of
 from govern.data.population import counted
 from govern.data.rows import Rows
 from govern.data.treatment import untreated
+from govern.data.windows import Window, now, to_local
 from govern.errors import InputError
+from govern.integrations.expectations import Suite, load_suite
 from govern.ledger.packing import unpack
-from govern.metrics.grouping import default_threshold
-from govern.metrics.profile import Profile, profile
+from govern.metrics.evidence.grouping import default_threshold
+from govern.metrics.evidence.profile import Profile, profile
 from govern.pipeline.desk import Desk, monitor_key
 from govern.policy.evidence import Version
 from govern.policy.load import PolicyFile, fit, load_policy
 from govern.policy.schema import Policy
-from govern.validation.checks import built_in, failure_text, failures
-from govern.validation.suites import Suite, load_suite
 
 if TYPE_CHECKING:
     from govern.data.log import ScoringLog

@@ -5,7 +5,7 @@ from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from govern.data.calendar import SPANS, Window
+from govern.data.windows import SPANS, Window
 from govern.ledger.book import Book
 from govern.ledger.packing import pack
 from govern.ledger.tables import Measured, ModelVersion, MonitorState, Revision

@@ -11,15 +11,15 @@ from typing import Any
 from urllib.parse import urlencode
 
 from govern.data.subgroups import describe
+from govern.integrations.registry import Run
 from govern.ledger.book import Book
 from govern.ledger.packing import unpack
 from govern.ledger.tables import Measured, MonitorState, Revision
+from govern.metrics.evidence.group_stats import Evidence
 from govern.metrics.registry import METRICS, Measurement
-from govern.metrics.tally import Evidence
 from govern.pipeline import audit, champions
 from govern.pipeline.desk import Desk, server_facts
 from govern.pipeline.job import Job, digest
-from govern.registry.client import Run
 from govern.report import description
 from govern.report.sheet import Sheet, sheets, visible
 from govern.report.window import KEY_FIGURES, WindowView, large_enough

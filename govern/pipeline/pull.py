@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from govern.data.calendar import Window, to_local
 from govern.data.contents import Pulled, span
+from govern.data.windows import Window, to_local
 from govern.errors import InputError, UsageError
 from govern.ledger.tables import Reign
-from govern.metrics.shift import stat_tests
+from govern.metrics.definitions.shift import stat_tests
 from govern.pipeline.job import Job, digest
 
 Timeline = list[tuple[datetime, str]]

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from govern.alerts.message import News
-from govern.data.calendar import now, to_utc
+from govern.data.windows import now, to_utc
 from govern.ledger.book import SYSTEM, Book
 from govern.ledger.packing import pack
 from govern.ledger.tables import Finding, ModelVersion
@@ -14,7 +14,7 @@ from govern.pipeline.decisions import promote
 from govern.pipeline.job import Job, digest
 
 if TYPE_CHECKING:
-    from govern.remedy.repair import Challenger
+    from govern.repair.build import Challenger
 
 STRONGEST_FIRST = ("retrain", "repair", "recalibrate", "rethreshold")
 GRAVEST_FIRST = ("bad data", "lost ranking", "miscalibration", "prevalence shift", "covariate shift", "unclear")
@@ -32,9 +32,9 @@ def repair(job: Job) -> None:
 
 def attempt(job: Job, action: str, findings: Sequence[Finding], others: Sequence[Finding] = ()) -> None:
     from govern.pipeline.history import gather
-    from govern.remedy.diagnosis import Diagnosis
-    from govern.remedy.model import CannotRepair, TooEarly
-    from govern.remedy.repair import build
+    from govern.repair.build import build
+    from govern.repair.diagnosis import Diagnosis
+    from govern.repair.packaging.model import CannotRepair, TooEarly
 
     version, until = findings[0].version or "", max(each.repair["until"] for each in findings)
     diagnosis = min((each.diagnosis for each in findings), key=lambda each: GRAVEST_FIRST.index(each["cause"]))

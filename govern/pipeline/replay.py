@@ -7,8 +7,8 @@ import numpy as np
 
 from govern.config.task import Task
 from govern.data.rows import Rows
+from govern.integrations.registry import CHAMPION, Registry
 from govern.pipeline.shelf import Shelf
-from govern.registry.client import CHAMPION, Registry
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class MemoryShelf:
         """The rows as that version would have scored them."""
         if not len(rows) or (self.logged_by_first and (version == self.first or version not in self.models)):
             return rows
-        from govern.remedy.layers import undo
+        from govern.repair.methods.layers import undo
 
         model, first = self.model(version, self.task, rows), self.model(self.first, self.task, rows)
         from_log = model.base is first.base and (self.logged_by_first or model.base is None)

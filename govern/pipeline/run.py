@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from govern.alerts import webhook
 from govern.alerts.message import News
 from govern.config.project import Project
-from govern.data.calendar import now, to_local
+from govern.data.windows import now, to_local
 from govern.errors import GovernError, InputError, ServiceError, UsageError, explained
 from govern.pipeline import champions
 from govern.pipeline.desk import Desk, monitor_key, monitor_state

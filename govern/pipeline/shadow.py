@@ -23,8 +23,8 @@ def shadow(job: Job) -> None:
 
 def _score(job: Job, challenger: ModelVersion, until: datetime) -> None:
     from govern.pipeline.history import gather
-    from govern.remedy.gate import Entrant, compare
-    from govern.remedy.model import CannotRepair
+    from govern.repair.gate import Entrant, compare
+    from govern.repair.packaging.model import CannotRepair
 
     lineage, since = (
         challenger.lineage,

@@ -10,12 +10,12 @@ import numpy as np
 
 from govern.config.task import Task
 from govern.data.rows import Rows
-from govern.registry.client import CHAMPION, Registry, Run
-from govern.registry.models import Saved
+from govern.integrations.model_files import Saved
+from govern.integrations.registry import CHAMPION, Registry, Run
 from govern.report.exports import write_csv
 
 if TYPE_CHECKING:
-    from govern.remedy.model import Model
+    from govern.repair.packaging.model import Model
 
 
 class Shelf(Protocol):
@@ -52,7 +52,7 @@ class MlflowShelf:
         return Path(tempfile.mkdtemp(dir=self._scratch.name))
 
     def _open(self, version: str) -> tuple[Saved | None, Any]:
-        from govern.remedy.champion import load
+        from govern.repair.packaging.champion import load
 
         if version not in self._opened:
             folder = self.registry.download(self.name, version, self._folder())
@@ -61,12 +61,12 @@ class MlflowShelf:
         return self._opened[version]
 
     def inputs(self, version: str, task: Task) -> list[str]:
-        from govern.remedy.champion import input_names
+        from govern.repair.packaging.champion import input_names
 
         return input_names(*self._open(version), task)
 
     def model(self, version: str, task: Task, rows: Rows) -> "Model":
-        from govern.remedy.champion import open_model
+        from govern.repair.packaging.champion import open_model
 
         return open_model(*self._open(version), task, rows)
 
@@ -91,7 +91,7 @@ class MlflowShelf:
 
 def register_scores_only(registry: Registry, name: str, task: Task) -> bool:
     """Register a model of which only the scores are known, as champion. False if there is a model of that name."""
-    from govern.remedy.champion import scores_only
+    from govern.repair.packaging.champion import scores_only
 
     if registry.has_model(name):
         return False

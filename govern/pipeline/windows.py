@@ -7,20 +7,20 @@ from functools import lru_cache
 import numpy as np
 
 from govern.data import population
-from govern.data.calendar import Window
+from govern.data.checks import Check, built_in, counted, failures
 from govern.data.rows import UNLABELLED, Rows
 from govern.data.treatment import untreated
+from govern.data.windows import Window
 from govern.ledger.packing import pack
 from govern.ledger.tables import Measured
-from govern.metrics.grouping import tallies
+from govern.metrics.evidence.coverage import bias
+from govern.metrics.evidence.group_stats import Evidence
+from govern.metrics.evidence.grouping import tallies
 from govern.metrics.measure import measure
 from govern.metrics.registry import METRICS, Measurement
-from govern.metrics.tally import Evidence
 from govern.pipeline.desk import plain
 from govern.pipeline.job import Job
 from govern.pipeline.pull import Due, Timeline
-from govern.validation.checks import Check, built_in, counted, failures
-from govern.validation.coverage import bias
 
 
 def versions_of(rows: Rows, champions: Timeline) -> tuple[np.ndarray, list[str]]:

@@ -6,13 +6,13 @@ from datetime import datetime
 from functools import cached_property
 
 from govern.config.task import Task
-from govern.data.calendar import SPANS, Window
 from govern.data.subgroups import GroupKey, band_names
-from govern.metrics.fairness import best_other, gap, parity
-from govern.metrics.intervals import Estimate, difference, ratio
+from govern.data.windows import SPANS, Window
+from govern.metrics.definitions.fairness import best_other, gap, parity
+from govern.metrics.evidence.group_stats import Evidence, Tally, pool
+from govern.metrics.evidence.sample import Undefined
 from govern.metrics.registry import METRICS, Group, Measurement
-from govern.metrics.sample import Undefined
-from govern.metrics.tally import Evidence, Tally, pool
+from govern.metrics.stats.intervals import Estimate, difference, ratio
 from govern.policy.schema import Rule
 
 Figures = Mapping[tuple[str, GroupKey, str | None], Measurement]

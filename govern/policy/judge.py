@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from govern.data.calendar import A_YEAR, SPANS
-from govern.metrics.intervals import TAIL, Estimate
+from govern.data.windows import A_YEAR, SPANS
+from govern.metrics.evidence.sample import Undefined
 from govern.metrics.registry import METRICS, finite
-from govern.metrics.sample import Undefined
+from govern.metrics.stats.intervals import TAIL, Estimate
 from govern.policy.evidence import History, Seen, Span, Version, recorded
 from govern.policy.schema import Limit, Policy, Rule
 from govern.policy.verdicts import Status, Verdict

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from govern.data.calendar import SPANS, Window
 from govern.data.subgroups import GroupKey
-from govern.metrics.intervals import Estimate, clopper_pearson
+from govern.data.windows import SPANS, Window
 from govern.metrics.registry import METRICS
+from govern.metrics.stats.intervals import Estimate, clopper_pearson
 from govern.policy.evidence import History, Seen, Span, Version
 from govern.policy.judge import breach_tail, crosses, tests_of
 from govern.policy.schema import Policy, Rule

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from itertools import islice
 
 from govern.config.values import DAYS
-from govern.data.calendar import to_local
+from govern.data.windows import to_local
 from govern.ledger.book import Book
 from govern.ledger.tables import Finding, MonitorState
 from govern.policy.verdicts import ORDER, Status, worst

@@ -9,8 +9,8 @@ from govern.ledger.book import Book
 from govern.ledger.packing import unpack
 from govern.ledger.tables import Finding, ModelVersion, MonitorState, Reign, Revision, Waiver
 from govern.policy import wording
+from govern.policy.rule_state import RuleStanding, standings, version_status
 from govern.policy.schema import Policy, Rule
-from govern.policy.standing import RuleStanding, standings, version_status
 from govern.policy.verdicts import Status, Verdict
 
 SYMBOLS: dict[str, str] = {"pass": "✓", "watch": "▲", "breach": "✖", "unknown": "?"}

@@ -8,11 +8,12 @@ from functools import cached_property
 
 from govern.config.task import Task
 from govern.data.subgroups import GroupKey, describe
-from govern.metrics import curves, money
-from govern.metrics.estimates import estimate_name
+from govern.metrics.definitions import money
+from govern.metrics.definitions.estimates import estimate_name
+from govern.metrics.evidence.group_stats import Evidence
+from govern.metrics.evidence.sample import Undefined
 from govern.metrics.registry import METRICS, Measurement
-from govern.metrics.sample import Undefined
-from govern.metrics.tally import Evidence
+from govern.metrics.stats import curves
 from govern.policy.wording import ranged
 from govern.report import charts
 from govern.report.charts import Chart, Point

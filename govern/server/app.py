@@ -4,9 +4,9 @@ import os
 from typing import Any
 
 from govern.errors import InputError
+from govern.integrations.registry import Registry
 from govern.ledger.store import Ledger
 from govern.pipeline.desk import SERVER, Desk, server_facts
-from govern.registry.client import Registry
 from govern.server.access import Access
 from govern.server.guard import guard
 from govern.server.views import Views, blueprint

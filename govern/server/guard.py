@@ -12,10 +12,10 @@ from mlflow.exceptions import MlflowException
 from mlflow.protos.databricks_pb2 import PERMISSION_DENIED, TEMPORARILY_UNAVAILABLE
 
 from govern.errors import ServiceError
+from govern.integrations.registry import CHAMPION
 from govern.ledger.book import Book
 from govern.ledger.store import Ledger
 from govern.pipeline.audit import HEAD, in_ledger
-from govern.registry.client import CHAMPION
 
 HOW = "Approve or roll back on its review page, which the version's description links to."
 

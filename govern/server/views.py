@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 from flask import Blueprint, Response, jsonify, redirect, request
 
-from govern.data.calendar import now
+from govern.data.windows import now
 from govern.errors import GovernError, InputError, ServiceError
 from govern.ledger.book import Book
 from govern.ledger.tables import MonitorState

@@ -1,0 +1,1 @@
+"""Files and databases, opened as tables."""

@@ -1,0 +1,1 @@
+"""Every call to MLflow's client and to Great Expectations."""

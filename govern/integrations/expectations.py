@@ -1,0 +1,244 @@
+"""Great Expectations suites, read strictly: left to itself it drops a misspelled expectation and passes the rest."""
+
+import logging
+import warnings
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from threading import Lock
+from typing import Any, Literal
+
+from pydantic import Field
+
+from govern.config import yamlfile
+from govern.config.task import Task
+from govern.config.yamlfile import Document, Strict
+from govern.data.checks import Check
+from govern.data.rows import Rows
+from govern.data.sources.delimited import plain
+from govern.errors import InputError, suggest
+
+_turn = Lock()  # Great Expectations keeps its context and its batch in globals
+ROLES = ("score", "outcome", "id", "time", "weight", "entity", "version", "decision", "treated")
+COLUMN_KEYS = ("column", "column_A", "column_B", "column_list")
+NEEDS_SQL = ("like_pattern", "query_results", "unexpected_rows", "other_table")
+
+
+class Expectation(Strict):
+    type: str
+    kwargs: dict[str, Any] = Field(default_factory=dict)
+    severity: Literal["critical", "warning", "info"] = "critical"
+    description: str | None = None
+    meta: dict[str, Any] | None = None
+    notes: str | list[str] | None = None
+    id: str | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        named = [self.kwargs[key] for key in COLUMN_KEYS if key in self.kwargs]
+        return [str(name) for each in named for name in (each if isinstance(each, list) else [each])]
+
+    @property
+    def title(self) -> str:
+        words = self.type.removeprefix("expect_").replace("_", " ")
+        return self.description or (f"{words} ({', '.join(self.columns)})" if self.columns else words)
+
+
+class SuiteFile(Strict):
+    name: str | None = None
+    expectations: list[Expectation] = Field(min_length=1)
+    meta: dict[str, Any] | None = None
+    notes: str | None = None
+    id: str | None = None
+
+
+def _conditions(condition: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(condition, dict):
+        yield condition
+        for inner in condition.get("conditions") or ():
+            yield from _conditions(inner)
+
+
+def _condition_columns(expectation: Expectation) -> list[str]:
+    parts = _conditions(expectation.kwargs.get("row_condition"))
+    return [str(part["column"].get("name")) for part in parts if isinstance(part.get("column"), dict)]
+
+
+@dataclass(frozen=True)
+class Suite:
+    """Great Expectations is imported only when a suite is first built, so reading one is quick."""
+
+    document: Document
+    file: SuiteFile
+
+    @property
+    def columns(self) -> list[str]:
+        return list(
+            dict.fromkeys(
+                name for each in self.file.expectations for name in (*each.columns, *_condition_columns(each))
+            )
+        )
+
+    def require_columns(self, task: Task, header: Collection[str]) -> None:
+        """A column that no file has is a mistake in the suite, and not in the data."""
+        known = [*header, *_roles(task)]
+        names = set(map(plain, known))
+        problems = [
+            self.document.problem(
+                ("expectations", at, "kwargs", "column"),
+                f"the predictions have no column '{name}'. {suggest(name, known)}",
+            )
+            for at, each in enumerate(self.file.expectations)
+            for name in (*each.columns, *_condition_columns(each))
+            if plain(name) not in names and each.type != "expect_column_to_exist"
+        ]
+        if problems:
+            raise InputError("\n".join(problems))
+
+    @cached_property
+    def built(self) -> list[Any]:
+        from great_expectations.expectations import registry
+
+        kinds = [
+            kind
+            for kind in registry.list_registered_expectation_implementations()
+            if not any(word in kind for word in NEEDS_SQL)
+        ]
+        built, problems = [], []
+        for at, each in enumerate(self.file.expectations):
+            place, condition = ("expectations", at), each.kwargs.get("row_condition")
+            if each.type not in kinds:
+                problems.append(
+                    self.document.problem(
+                        (*place, "type"), f"unknown expectation '{each.type}'. {suggest(each.type, kinds)}"
+                    )
+                )
+            elif condition is not None and (
+                not isinstance(condition, dict)
+                or any(
+                    part.get("type") not in ("comparison", "nullity", "and", "or") or "pass_through_filter" in part
+                    for part in _conditions(condition)
+                )
+            ):
+                message = (
+                    "row_condition must be structured (type: comparison, nullity, and, or). Text would run as code."
+                )
+                problems.append(self.document.problem((*place, "kwargs", "row_condition"), message))
+            else:
+                kind = registry.get_expectation_impl(each.type)
+                try:
+                    built.append(kind(**each.kwargs | {"meta": {"at": at}}))
+                except Exception as error:
+                    problems += [
+                        self.document.problem((*place, "kwargs", key), text) for key, text in _complaints(error, kind)
+                    ]
+        if problems:
+            raise InputError("\n".join(problems))
+        return built
+
+    def verify(self) -> int:
+        """Build every expectation, and say how many there are."""
+        return len(self.built)
+
+    @cached_property
+    def _batches(self) -> Any:
+        import great_expectations as gx
+        from great_expectations.data_context.types.base import ProgressBarsConfig
+
+        # Its log quotes the values that an expectation stumbled on.
+        logging.getLogger("great_expectations").setLevel(logging.CRITICAL)
+        context = gx.get_context(mode="ephemeral")
+        context.variables.progress_bars = ProgressBarsConfig(globally=False)
+        return (
+            context.data_sources.add_pandas("govern")
+            .add_dataframe_asset("window")
+            .add_batch_definition_whole_dataframe("window")
+        )
+
+    def validate(self, rows: Rows, task: Task, header: Collection[str], final: bool) -> list[Check]:
+        """Expectations on the outcome wait until the window is final, since outcomes are missing until then."""
+        import great_expectations as gx
+
+        outcome = {plain(name) for name, role in _roles(task).items() if role == "outcome"}
+        waiting = {
+            at
+            for at, each in enumerate(self.file.expectations)
+            if not final and outcome & set(map(plain, each.columns))
+        }
+        due = [expectation.copy() for at, expectation in enumerate(self.built) if at not in waiting]
+        frame = _frame(rows, task, self.columns)
+        if any(each.type.startswith("expect_table_column") for each in self.file.expectations):
+            frame = _frame(rows, task, [*header, *self.columns]).reindex(
+                columns=list(dict.fromkeys([*header, *frame.columns]))
+            )
+        with _turn, warnings.catch_warnings(action="ignore"):
+            batch = self._batches.get_batch({"dataframe": frame})
+            report = batch.validate(
+                gx.ExpectationSuite("window", due),
+                result_format={"result_format": "BASIC", "partial_unexpected_count": 0},
+            )
+        results = {result.expectation_config.meta["at"]: result for result in report.results}
+        return [_check(self.file.expectations[at], results[at], frame, outcome) for at in sorted(results)]
+
+
+def load_suite(path: Path) -> Suite:
+    document = yamlfile.read(path)
+    return Suite(document, document.parse(SuiteFile))
+
+
+def _complaints(error: Exception, kind: Any) -> Iterator[tuple[str, str]]:
+    if not hasattr(error, "errors"):
+        yield "", f"{str(error).splitlines()[0].rstrip('.')}."
+        return
+    for key, detail in {str(detail["loc"][0]): detail for detail in error.errors()}.items():
+        if detail["type"] == "value_error.extra":
+            yield key, f"unknown key '{key}'. {suggest(key, kind.__fields__)}"
+        else:
+            yield key, f"{key}: ".removeprefix("__root__: ") + detail["msg"].rstrip(".") + "."
+
+
+def _roles(task: Task) -> dict[str, str]:
+    """The role behind each name that a suite may use: the column's own, or the role's, as the starters do."""
+    found = {name: f"score{at}" for at, name in enumerate(task.columns.score.values())}
+    found |= {name: role for role in ROLES[1:] if (name := getattr(task.columns, role))}
+    return {"score": "score0", **{role: role for role in found.values() if role in ROLES}, **found}
+
+
+def _frame(rows: Rows, task: Task, names: Collection[str]) -> Any:
+    import pandas as pd
+
+    roles = {plain(name): role for name, role in _roles(task).items()}
+    own = {plain(name) for name in (*task.columns.score.values(), task.columns.outcome, task.columns.time) if name}
+    others = {plain(name): name for name in rows.columns.column_names if plain(name) not in own}
+    columns = {}
+    for name in names:
+        if plain(name) in others:
+            columns[name] = rows.series(others[plain(name)])
+        elif roles.get(plain(name)) == "outcome":
+            spelled = [
+                {"true": True, "false": False}.get(text, int(text) if text.isdigit() else text) for text in rows.labels
+            ]
+            columns[name] = pd.Series(pd.array([*spelled, None], dtype=object)[rows.label.clip(-1)])
+        elif plain(name) in roles:
+            columns[name] = rows.roles[roles[plain(name)]].to_pandas()
+    return pd.DataFrame(columns, index=pd.RangeIndex(len(rows)), copy=False)
+
+
+def _check(expectation: Expectation, result: Any, frame: Any, outcome: Collection[str]) -> Check:
+    counts, detail = result.result or {}, ""
+    about_nulls = "null" in expectation.type or "exist" in expectation.type
+    empty = [
+        name
+        for name in expectation.columns
+        if name in frame and plain(name) not in outcome and frame[name].isna().all()
+    ]
+    if not result.success and counts.get("unexpected_count") is not None:
+        detail = f"{counts['unexpected_count']:,} of {counts['element_count']:,} rows fail"
+    elif not result.success:
+        detail = "not met" if counts or about_nulls else "could not be evaluated on these values"
+    elif empty and not about_nulls and "row_condition" not in expectation.kwargs:
+        # Great Expectations passes a range check on a column with no values at all.
+        detail = f"column '{empty[0]}' is empty"
+    severity = expectation.kwargs.get("severity", expectation.severity)
+    return Check(expectation.title, not detail, detail, severity == "critical")

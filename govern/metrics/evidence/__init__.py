@@ -1,0 +1,1 @@
+"""Rows condensed to what can be stored and pooled."""

@@ -1,0 +1,71 @@
+"""A model's principal factors, and the typical values against which it explains a single score."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from govern.data.rows import Rows
+from govern.repair.losses import log_losses
+from govern.repair.packaging.model import Model
+
+MOST_ROWS, MOST_SHOWN = 3_000, 20
+
+
+def typical(inputs: pd.DataFrame) -> dict[str, Any]:
+    """Each feature's median, or its commonest value."""
+    found = {}
+    for name, column in inputs.dropna(axis=1, how="all").items():
+        numeric = pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
+        value = column.quantile(0.5, interpolation="lower") if numeric else column.mode().iloc[0]
+        if numeric or (column == value).sum() >= 20:  # a rarer value might be one person's
+            found[str(name)] = value.item() if hasattr(value, "item") else value
+    return found
+
+
+def _odds_ratios(model: Model) -> list[tuple[str, float]] | None:
+    estimator, layer = model.estimator, model.layer or {"b": 1.0}
+    steps = getattr(estimator, "steps", [("", estimator)])
+    weights = getattr(steps[-1][1], "coef_", None)
+    if weights is None or np.ndim(weights) != 2 or len(weights) != 1 or "b" not in layer:
+        return None
+    try:
+        names = estimator[:-1].get_feature_names_out() if len(steps) > 1 else model.features
+    except (AttributeError, ValueError):
+        return None
+    logs = weights[0] * layer["b"] * (1 if model.plan["at"] == [1] else -1)
+    return [
+        (re.sub(r"\b[\w-]+?__", "", str(names[at])), float(np.exp(np.clip(logs[at], -50, 50))))
+        for at in np.argsort(-np.abs(logs))
+    ]
+
+
+def _permutation(model: Model, rows: Rows) -> list[tuple[str, float]]:
+    inputs, rng = model.inputs(rows), np.random.default_rng(0)
+
+    def loss(changed: Any) -> float:
+        return float(np.average(log_losses(model.calibrated(model.raw_of(changed)), rows.label), weights=rows.weight))
+
+    whole, rises = loss(inputs), {}
+    for at, name in enumerate(model.features):
+        shuffled, order = inputs.copy(), rng.permutation(len(rows))
+        if isinstance(inputs, pd.DataFrame):
+            shuffled[name] = inputs[name].array[order]
+        else:
+            shuffled[:, at] = inputs[order, at]
+        rises[name] = loss(shuffled) - whole
+    return sorted(rises.items(), key=lambda each: -each[1])
+
+
+def factors(model: Model, rows: Rows) -> dict[str, Any]:
+    if ratios := _odds_ratios(model):
+        return {
+            "kind": "odds ratios, for one unit of each input as the pipeline scales it",
+            "values": ratios[:MOST_SHOWN],
+        }
+    recent = rows.take(np.arange(max(len(rows) - MOST_ROWS, 0), len(rows)))
+    return {
+        "kind": "permutation importance: the rise in log loss when a feature is shuffled",
+        "values": _permutation(model, recent)[:MOST_SHOWN],
+    }

@@ -1,1 +1,0 @@
-"""Data checks: the built-in ones, and every call to Great Expectations."""
