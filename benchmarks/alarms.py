@@ -22,7 +22,7 @@ from govern.metrics.definitions.drift import evidently_psi
 from govern.metrics.evidence.binning import deciles
 from govern.metrics.evidence.grouping import tallies
 from govern.metrics.registry import METRICS, Group
-from govern.policy.evidence import History, Seen, Version
+from govern.policy.evidence import History, Version, WindowEvidence
 from govern.policy.judge import judge_latest
 from govern.policy.schema import Policy
 from govern.policy.verdicts import window_status
@@ -92,11 +92,14 @@ def at_their_limits(edges: np.ndarray, by_group: bool) -> dict[str, Policy]:
 def weekly(
     policies: dict[str, Policy], version: Version, weeks: Iterator[Rows], binnings: dict
 ) -> Iterator[dict[str, str]]:
-    seen: list[Seen] = []
+    seen: list[WindowEvidence] = []
     verdicts = {name: [] for name in policies}
     for at, rows in enumerate(weeks):
         evidence = {key: tally.condensed() for key, tally in tallies(rows, version.task, THRESHOLD, binnings)}
-        seen = [*seen[-15:], Seen(Window.starting(datetime(2024, 1, 1) + timedelta(weeks=at), "week"), evidence)]
+        seen = [
+            *seen[-15:],
+            WindowEvidence(Window.starting(datetime(2024, 1, 1) + timedelta(weeks=at), "week"), evidence),
+        ]
         history = History(version, seen)
         verdicts = {name: judge_latest(each, history, verdicts[name]) for name, each in policies.items()}
         yield {name: window_status(found) for name, found in verdicts.items()}

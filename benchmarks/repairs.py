@@ -21,16 +21,16 @@ from govern.config.starters import starters
 from govern.data.log import ScoringLog
 from govern.data.rows import Rows
 from govern.data.windows import Window
-from govern.metrics.evidence.group_stats import Tally
+from govern.metrics.evidence.group_stats import GroupStats
 from govern.metrics.evidence.grouping import tallies
 from govern.metrics.evidence.profile import bin_weights, feature_codes, profile
 from govern.pipeline.backtest import backtest
-from govern.policy.evidence import Seen, Version
+from govern.policy.evidence import Version, WindowEvidence
 from govern.policy.judge import judge
 from govern.policy.load import fit, load_policy
 from govern.policy.schema import Policy, Rule
 from govern.repair.build import build
-from govern.repair.data import Case
+from govern.repair.data import RepairData
 from govern.repair.diagnosis import Diagnosis, diagnose
 from govern.repair.methods import candidates
 from govern.repair.packaging.champion import scores_only
@@ -113,8 +113,8 @@ def breaches(rng: np.random.Generator, weeks: Iterator[Rows], more_rules: bool) 
     for at, rows in enumerate(weeks):
         evidence = {key: tally.condensed() for key, tally in tallies(rows, monitor, 0.2, reference.binnings)}
         bins = bin_weights(rows, feature_codes(rows, monitor, reference.binnings), reference.binnings)
-        evidence[()] = Tally(evidence[()].samples, evidence[()].bins | bins)
-        seen.append(Seen(Window.starting(START + timedelta(weeks=at), "week"), evidence))
+        evidence[()] = GroupStats(evidence[()].samples, evidence[()].bins | bins)
+        seen.append(WindowEvidence(Window.starting(START + timedelta(weeks=at), "week"), evidence))
         verdicts = judge(policy, Version(monitor, 0.2, reference.evidence), seen[-16:], verdicts)
         for verdict in (each for each in verdicts if each.status == "breach"):
             return diagnose(policy.rule(verdict.rule), seen[-verdict.windows :], monitor, reference)
@@ -137,10 +137,12 @@ def diagnosed(harm: str, streams: int = 50) -> Counter:
     return found
 
 
-def case_of(rows: Rows, days: int, policy: Policy, monitor: Monitor) -> Case:
+def case_of(rows: Rows, days: int, policy: Policy, monitor: Monitor) -> RepairData:
     moments = np.datetime64(START, "us") + (np.linspace(0, days, len(rows)) * 86_400e6).astype("timedelta64[us]")
     champion = scores_only(monitor).deciding(monitor, 0.2)
-    return Case(monitor, policy, champion, rows.with_roles(time=moments, id=np.arange(len(rows))), rows.scores, START)
+    return RepairData(
+        monitor, policy, champion, rows.with_roles(time=moments, id=np.arange(len(rows))), rows.scores, START
+    )
 
 
 def healthy_year(seed: int) -> tuple[bool, bool]:
@@ -194,7 +196,7 @@ def speed() -> None:
                 None,
             )
             champion = case.champion.changed(inputs=workload.FEATURES).with_base(first, workload.FEATURES, [1])
-            case = Case(monitor, policy, champion, case.rows, case.raw, START)
+            case = RepairData(monitor, policy, champion, case.rows, case.raw, START)
         began = time.perf_counter()
         try:
             method = build(case, action, Diagnosis("unclear", None, "")).lineage["method"]

@@ -8,12 +8,12 @@ from email.utils import formatdate, make_msgid
 from html import escape
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from govern.alerts.message import Message, News
+from govern.alerts.message import Alert, Message
 from govern.errors import ServiceError
 from govern.processes import is_loopback
 
 
-def _html(item: News) -> str:
+def _html(item: Alert) -> str:
     paragraphs = "".join(f"<p>{escape(line)}</p>" for line in f"{item.text}\n{item.doing}".splitlines() if line)
     link = f'<p><a href="{escape(item.link)}">Open in MLflow</a></p>' if item.link else ""
     return (

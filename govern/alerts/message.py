@@ -21,7 +21,7 @@ HEADINGS = {
 
 
 @dataclass(frozen=True)
-class News:
+class Alert:
     kind: str
     model: str
     version: str | None
@@ -47,7 +47,7 @@ class News:
 
 @dataclass(frozen=True)
 class Message:
-    items: tuple[News, ...]
+    items: tuple[Alert, ...]
 
     @property
     def subject(self) -> str:
@@ -62,7 +62,7 @@ class Message:
         )
 
 
-def compose(news: Sequence[News]) -> Message:
+def compose(news: Sequence[Alert]) -> Message:
     """A repair's result is told as what is being done about its finding, when both go out together."""
     repairs = {item.finding: item for item in news if item.kind == "repair"}
     told = {item.finding for item in news if item.kind in ("opened", "worsened", "reminder")}

@@ -3,7 +3,7 @@
 import logging
 from typing import Any
 
-from govern.alerts.message import Message, News
+from govern.alerts.message import Alert, Message
 from govern.errors import ServiceError
 
 # Slack allows 50 blocks, 150 characters in a header and 3,000 in a text.
@@ -22,7 +22,7 @@ def _plain(text: str, most: int = TEXT) -> dict[str, Any]:
     return {"type": "plain_text", "text": _escaped(text, most), "emoji": False}
 
 
-def _blocks(item: News) -> list[dict[str, Any]]:
+def _blocks(item: Alert) -> list[dict[str, Any]]:
     context = [_plain(item.context)]
     if item.link:
         context.append({"type": "mrkdwn", "text": f"<{_escaped(item.link, 2_000)}|Open in MLflow>", "verbatim": True})

@@ -7,7 +7,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from govern.alerts.message import News
+from govern.alerts.message import Alert
 from govern.cli.common import console, printable
 from govern.data.subgroups import describe
 from govern.data.windows import SPANS
@@ -75,7 +75,7 @@ def heading(text: str) -> None:
     console().print(printable(text), style="bold")
 
 
-def news(items: Sequence[News], title: str) -> None:
+def news(items: Sequence[Alert], title: str) -> None:
     if items:
         heading(title)
     for item in items:

@@ -14,12 +14,12 @@ from govern.errors import InputError
 LONGEST_GAP = timedelta(days=5 * 366)
 
 
-Held = dict[datetime, tuple[str, datetime]]
+WindowDigests = dict[datetime, tuple[str, datetime]]
 """For each window that some rows fall in: the sum of their hashes, and their newest time."""
 
 
-def merged(parts: Iterable[Held]) -> Held:
-    found: Held = {}
+def merged(parts: Iterable[WindowDigests]) -> WindowDigests:
+    found: WindowDigests = {}
     for start, (digest, newest) in (each for held in parts for each in held.items()):
         before = found.get(start, ("0", newest))
         found[start] = str(int(before[0]) + int(digest)), max(before[1], newest)
@@ -71,5 +71,5 @@ class Pulled:
     signature: str
     reference: str
     contents: dict[datetime, Contents]
-    parts: dict[str, Held]
+    parts: dict[str, WindowDigests]
     """By a digest of the part's name and signature, and of the settings."""

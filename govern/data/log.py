@@ -14,7 +14,7 @@ import numpy as np
 
 from govern.config.task import Source, Task
 from govern.data import casts, dates, joins, labels, sql
-from govern.data.contents import Contents, Held, merged, span
+from govern.data.contents import Contents, WindowDigests, merged, span
 from govern.data.index import Index
 from govern.data.reading import Reading, select
 from govern.data.rows import UNLABELLED, Rows
@@ -43,7 +43,7 @@ class ScoringLog:
         outcomes: Source | Any = None,
         reference: Source | Any = None,
         extra: Collection[str] = (),
-        parts: Mapping[str, Held | None] | None = None,
+        parts: Mapping[str, WindowDigests | None] | None = None,
     ) -> None:
         self.task, self.db, self._turn = task, sql.connect(self, task.timezone), RLock()
         self._source, self._parts, named = predictions, dict(parts or {"": None}), task.columns
@@ -175,7 +175,7 @@ class ScoringLog:
         return span(list(self.index.sizes), self.task, self.predictions.label) if self.task.window else [ALL_TIME]
 
     @cached_property
-    def held(self) -> dict[str, Held]:
+    def held(self) -> dict[str, WindowDigests]:
         """What each part holds. Only the new and changed ones are read for this."""
         fresh = [part for part, held in self._parts.items() if held is None]
         # A row with no id is told from its fellows by all that it holds, its outcome too.
@@ -190,7 +190,7 @@ class ScoringLog:
             rows = self.db.execute(
                 f'SELECT part, start, sum(hash({columns})), max("time") FROM scored GROUP BY ALL'
             ).fetchall()
-        found: dict[str, Held] = {part: held or {} for part, held in self._parts.items()}
+        found: dict[str, WindowDigests] = {part: held or {} for part, held in self._parts.items()}
         # A source that is one part has rows with any name for it; a day that came since the parts were listed waits.
         for number, start, digest, newest in rows:
             if (part := fresh[0] if len(self._parts) == len(fresh) == 1 else numbers.get(number)) is not None:

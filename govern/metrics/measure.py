@@ -9,7 +9,7 @@ from govern.config.task import Task
 from govern.data.rows import Rows
 from govern.data.subgroups import GroupKey
 from govern.metrics.definitions import estimates, fairness, segments, shift
-from govern.metrics.evidence.group_stats import Evidence, Tally
+from govern.metrics.evidence.group_stats import Evidence, GroupStats
 from govern.metrics.evidence.grouping import tallies
 from govern.metrics.evidence.profile import Profile, bin_weights, feature_codes, score_codes
 from govern.metrics.registry import METRICS, Group, Measurement, record
@@ -38,7 +38,7 @@ def _class_outlook(
     return found, estimates.row_chances(found, chance)
 
 
-def _binary_outlook(tally: Tally, reference: Profile) -> estimates.Outlook:
+def _binary_outlook(tally: GroupStats, reference: Profile) -> estimates.Outlook:
     """One score says all there is to say about a row, so its histogram will do."""
     rows = tally.samples[0].condensed
     return estimates.outlook(

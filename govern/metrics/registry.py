@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar, cast
 
 from govern.config.task import Task
 from govern.data.subgroups import GroupKey, describe
-from govern.metrics.evidence.group_stats import Tally
+from govern.metrics.evidence.group_stats import GroupStats
 from govern.metrics.evidence.sample import Sample, Undefined
 from govern.metrics.stats.intervals import TAIL, Estimate, combine
 
@@ -38,10 +38,10 @@ SETTINGS: dict[Need, tuple[Callable[[Task], Any], str]] = {
 class Group:
     """All that a metric may look at."""
 
-    tally: Tally
+    tally: GroupStats
     task: Task
     threshold: float | None = 0.5
-    reference: Tally | None = None
+    reference: GroupStats | None = None
     facts: dict[str, float] = field(default_factory=dict)
 
     @property

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from govern.alerts.message import News, compose
+from govern.alerts.message import Alert, compose
 from govern.config.project import Project
 from govern.data.population import counted
 from govern.data.treatment import untreated
@@ -29,14 +29,14 @@ from govern.pipeline.results import monitor_json
 from govern.pipeline.run import Progress, Runner
 from govern.pipeline.stored import distrust, seen
 from govern.pipeline.windows import by_version
-from govern.policy.power import Reach, reaches
+from govern.policy.power import DetectableEffect, reaches
 
 
 @dataclass(frozen=True)
 class Backtest:
     job: Job
-    alerts: list[tuple[datetime, News]]
-    reaches: list[Reach]
+    alerts: list[tuple[datetime, Alert]]
+    reaches: list[DetectableEffect]
     replay: dict[str, Any] | None
 
     def to_dict(self) -> dict[str, Any]:
@@ -108,14 +108,14 @@ def _only_note_repairs(job: Job) -> None:
             )
 
 
-def _news(job: Job) -> tuple[News, ...]:
+def _news(job: Job) -> tuple[Alert, ...]:
     with job.desk.ledger.write() as book:
         due = book.notices(job.key)
         book.mark([each.id for each in due], "sent", None)
-    return compose([replace(News(**each.news), link="") for each in due if each.recipient == SUMMARY]).items
+    return compose([replace(Alert(**each.news), link="") for each in due if each.recipient == SUMMARY]).items
 
 
-def _reaches(job: Job) -> list[Reach]:
+def _reaches(job: Job) -> list[DetectableEffect]:
     with job.desk.ledger.read() as book:
         usable = [
             each.measured

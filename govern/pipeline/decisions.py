@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from typing import Any, get_args
 
-from govern.alerts.message import News
+from govern.alerts.message import Alert
 from govern.data.windows import now, to_local
 from govern.errors import InputError, ServiceError
 from govern.ledger.book import SYSTEM, Book
@@ -107,7 +107,7 @@ class Decision:
         book.record(state.model, kind, self.actor.name, reason=self.reason, identity=self.actor.identity, **about)
 
     def _announce(self, book: Book, state: MonitorState, version: str, did: str) -> None:
-        news = News("promoted", state.model, version, f"version {version}", f"{self.actor.name} {did}: {self.reason}")
+        news = Alert("promoted", state.model, version, f"version {version}", f"{self.actor.name} {did}: {self.reason}")
         self.desk.tell(book, state, news, Policy.model_validate(state.policy))
 
     def make(self, given: Mapping[str, Any]) -> str:

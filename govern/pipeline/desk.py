@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from govern.alerts.message import News
+from govern.alerts.message import Alert
 from govern.config.project import Project
 from govern.data.windows import now
 from govern.integrations.registry import Registry
@@ -29,7 +29,7 @@ class Desk:
         return cls(Ledger(project.ledger_url), Registry(project.mlflow_uri, project.settings.mlflow_ui))
 
     def tell(
-        self, book: Book, state: MonitorState, news: News, policy: Policy | None, rule: Rule | None = None
+        self, book: Book, state: MonitorState, news: Alert, policy: Policy | None, rule: Rule | None = None
     ) -> None:
         """Put news in the outbox, for the rule's channels, else the policy's, else all."""
         channels: dict[str, list[str]] = state.about["recipients"]

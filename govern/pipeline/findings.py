@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from govern.alerts.message import News
+from govern.alerts.message import Alert
 from govern.data.checks import Check, failure_text
 from govern.data.subgroups import describe
 from govern.data.windows import windows_from
@@ -17,7 +17,7 @@ from govern.pipeline.job import Job
 from govern.pipeline.pull import Plan
 from govern.pipeline.stored import distrust, seen
 from govern.policy import wording
-from govern.policy.rule_state import LASTING, RuleStanding, standings, version_status
+from govern.policy.rule_state import LASTING, RuleState, standings, version_status
 from govern.policy.schema import Rule
 from govern.policy.verdicts import Status, Verdict, worst
 from govern.repair.diagnosis import diagnose
@@ -34,7 +34,7 @@ def _name(verdict: Verdict) -> str:
     return f"{describe(verdict.subgroup)}|{verdict.feature}"
 
 
-def breach_text(rule: Rule, found: RuleStanding, period: str) -> str:
+def breach_text(rule: Rule, found: RuleState, period: str) -> str:
     breaches = wording.most_telling(rule, [verdict for verdict in found.verdicts if verdict.status == "breach"])
     lines = [wording.sentence(rule, verdict, period) for verdict in breaches[:MOST_TOLD]]
     if rest := [describe(each.subgroup) if each.subgroup else str(each.feature) for each in breaches[MOST_TOLD:]]:
@@ -98,7 +98,7 @@ class Review:
 
     def _tell(self, kind: str, finding: Finding, text: str, doing: str, rule: Rule | None) -> None:
         owner = (rule.owner if rule else None) or self.job.monitor.owner
-        news = News(
+        news = Alert(
             kind,
             finding.model,
             finding.version or self.champion,
@@ -148,7 +148,7 @@ class Review:
                 self._tell("closed", finding, text, "", rule)
             end_finding(self.book, finding, "closed", self.job.as_of, text)
 
-    def _rule(self, version: str, found: RuleStanding, windows: Sequence[Revision]) -> None:
+    def _rule(self, version: str, found: RuleState, windows: Sequence[Revision]) -> None:
         rule, period = self.job.policy.rule(found.rule), self.job.monitor.window
         assert rule
         telling = (
@@ -187,7 +187,7 @@ class Review:
             )
 
     def _breach(
-        self, version: str, rule: Rule, found: RuleStanding, finding: Finding | None, windows: Sequence[Revision]
+        self, version: str, rule: Rule, found: RuleState, finding: Finding | None, windows: Sequence[Revision]
     ) -> None:
         breaches = [verdict for verdict in found.verdicts if verdict.status == "breach" and verdict.value is not None]
         told = finding.told_about if finding else {}
@@ -223,7 +223,7 @@ class Review:
             self._want_repair(rule, finding, final[-1].measured.end if final else datetime.min)
 
     def _diagnosis(
-        self, version: str, rule: Rule, found: RuleStanding, finding: Finding | None, windows: Sequence[Revision]
+        self, version: str, rule: Rule, found: RuleState, finding: Finding | None, windows: Sequence[Revision]
     ) -> dict[str, Any]:
         job = self.job
         usable = [
@@ -283,14 +283,12 @@ class Review:
         held = [contents.newest for start, contents in self.plan.pulled.contents.items() if start < self.job.as_of]
         return min(held[-1], self.job.as_of) if held else None
 
-    def _staleness(self) -> Iterator[RuleStanding]:
+    def _staleness(self) -> Iterator[RuleState]:
         newest = self._newest()
         for rule in (rule for rule in self.job.policy.rules if rule.metric == "staleness" and newest):
             days = round((self.job.as_of - newest) / timedelta(days=1), 1)  # type: ignore[operator]
             status: Status = "breach" if rule.limit.excess(days) > 0 else "pass"
-            yield RuleStanding(
-                rule.name, status, [Verdict(rule.name, (), None, status, days, days, days)], since=newest
-            )
+            yield RuleState(rule.name, status, [Verdict(rule.name, (), None, status, days, days, days)], since=newest)
 
     def _silence(self) -> Status:
         """Two whole windows without a prediction. The last verdicts stay the freshest there could be until the
@@ -339,5 +337,5 @@ class Review:
             "These rows are not judged and never trained on. Correct them at the source, "
             "and the next run reads them again."
         )
-        news = News("quarantine", self.job.model, latest[-1].version, title, text, doing, owner=self.job.monitor.owner)
+        news = Alert("quarantine", self.job.model, latest[-1].version, title, text, doing, owner=self.job.monitor.owner)
         self.job.desk.tell(self.book, self.state, news, self.job.policy)

@@ -15,7 +15,7 @@ from govern.pipeline.job import Job
 from govern.pipeline.pull import during, timeline
 from govern.pipeline.stored import distrust
 from govern.pipeline.windows import by_version
-from govern.repair.data import Case
+from govern.repair.data import RepairData
 from govern.repair.methods import layers
 from govern.repair.packaging.model import Model, TooEarly
 
@@ -81,7 +81,7 @@ def _recent(job: Job, onset: datetime, until: datetime) -> datetime:
     return max(onset, until - max(RECENT, 4 * timedelta(days=DAYS[job.monitor.window])))
 
 
-def gather(job: Job, version: str, onset: datetime, until: datetime, since: datetime = datetime.min) -> Case:
+def gather(job: Job, version: str, onset: datetime, until: datetime, since: datetime = datetime.min) -> RepairData:
     rows, versions = matured(job, job.shelf.inputs(version, job.monitor), since, until)
     with job.desk.ledger.read() as book:
         built = {each.version: each for each in book.versions(job.model)}
@@ -93,7 +93,7 @@ def gather(job: Job, version: str, onset: datetime, until: datetime, since: date
     prior = built[version].lineage.get("prior")
     if not built[version].lineage and reference and (known := reference[()].samples[0].known).total:
         prior = (np.bincount(known.label, known.weight, len(rows.labels)) / known.total).tolist()
-    return Case(
+    return RepairData(
         job.monitor,
         job.policy,
         champion,

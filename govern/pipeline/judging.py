@@ -15,7 +15,7 @@ from govern.pipeline.findings import Review
 from govern.pipeline.job import Job, digest
 from govern.pipeline.pull import Plan
 from govern.pipeline.stored import seen
-from govern.policy.evidence import Seen
+from govern.policy.evidence import WindowEvidence
 from govern.policy.judge import judge
 from govern.policy.verdicts import Verdict, window_status
 
@@ -39,7 +39,7 @@ def _rejudged(
         return
     previous = old[series[changed[0] - 1].id] if changed[0] else None
     first, verdicts = (changed[0], previous.verdicts) if previous and previous.policy_hash == policy_hash else (0, [])
-    version, recent = job.version(series[0].version), deque[Seen](maxlen=SPANS[-1])
+    version, recent = job.version(series[0].version), deque[WindowEvidence](maxlen=SPANS[-1])
     for at in range(max(first - SPANS[-1], 0), len(series)):
         recent.append(seen(job, book, series[at], sharing[series[at].window]))
         if at >= first and not (recent[-1].evidence or series[at].quarantined or series[at].id not in old):

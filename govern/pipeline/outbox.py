@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from govern.alerts import mail, slack, webhook
-from govern.alerts.message import Message, News, compose
+from govern.alerts.message import Alert, Message, compose
 from govern.config.project import Channel, Project
 from govern.errors import ServiceError
 from govern.ledger.store import Ledger
@@ -15,7 +15,7 @@ from govern.pipeline.desk import SUMMARY, recipients
 
 @dataclass
 class Delivery:
-    news: tuple[News, ...] = ()
+    news: tuple[Alert, ...] = ()
     """All that there was to tell."""
     sent: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
@@ -38,7 +38,7 @@ def try_channels(project: Project) -> Delivery:
     for name, everyone in recipients(project).items():
         message = compose(
             [
-                News(
+                Alert(
                     "test",
                     "govern",
                     None,
@@ -78,15 +78,15 @@ def deliver(project: Project, ledger: Ledger, monitors: Sequence[str]) -> Delive
         for notice in due:
             waiting[notice.channel, notice.recipient].append(notice)
         if summary := waiting.pop(("", SUMMARY), None):
-            delivery.news = compose([News(**notice.news) for notice in summary]).items
+            delivery.news = compose([Alert(**notice.news) for notice in summary]).items
             _mark(ledger, summary, "sent")
         # Addresses of one channel that are owed the same news share a letter.
-        letters: dict[tuple[str, str, tuple[News, ...]], list[str]] = defaultdict(list)
+        letters: dict[tuple[str, str, tuple[Alert, ...]], list[str]] = defaultdict(list)
         for (channel, to), notices in waiting.items():
             if to in recipients(project).get(channel, ()):
-                letters[channel, "email" if "@" in to else to, tuple(News(**notice.news) for notice in notices)].append(
-                    to
-                )
+                letters[
+                    channel, "email" if "@" in to else to, tuple(Alert(**notice.news) for notice in notices)
+                ].append(to)
             else:
                 _mark(ledger, notices, "refused", "no longer in govern.yaml")
         for (channel, _, news), addresses in letters.items():

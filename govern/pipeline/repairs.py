@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from govern.alerts.message import News
+from govern.alerts.message import Alert
 from govern.data.windows import now, to_utc
 from govern.ledger.book import SYSTEM, Book
 from govern.ledger.packing import pack
@@ -172,7 +172,7 @@ def _settle(
             **({"fitted": job.as_of.isoformat()} if fitted else {}),
         }
         if not repeated:
-            news = News(
+            news = Alert(
                 "repair",
                 job.model,
                 action["version"] or finding.version,

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any, TypeVar
 
 from govern.alerts import webhook
-from govern.alerts.message import News
+from govern.alerts.message import Alert
 from govern.config.project import Project
 from govern.data.windows import now, to_local
 from govern.errors import GovernError, InputError, ServiceError, UsageError, explained
@@ -129,7 +129,7 @@ def _report_failure(
             desk.tell(
                 book,
                 state,
-                News(
+                Alert(
                     "failure",
                     state.model,
                     state.version,

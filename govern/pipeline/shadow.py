@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from govern.alerts.message import News
+from govern.alerts.message import Alert
 from govern.ledger.tables import ModelVersion
 from govern.pipeline import champions
 from govern.pipeline.job import Job
@@ -49,7 +49,7 @@ def _score(job: Job, challenger: ModelVersion, until: datetime) -> None:
             champions.retire(book, row, "rejected", text)
             for finding in filter(None, map(book.finding, lineage["findings"])):
                 finding.repair = finding.repair | {"state": "blocked", "result": "rejected", "text": text}
-            news = News(
+            news = Alert(
                 "repair",
                 job.model,
                 row.version,

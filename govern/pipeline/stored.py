@@ -6,7 +6,7 @@ from govern.ledger.tables import Measured
 from govern.metrics.evidence.group_stats import Evidence
 from govern.metrics.registry import Measurement
 from govern.pipeline.job import Job
-from govern.policy.evidence import Seen
+from govern.policy.evidence import WindowEvidence
 from govern.policy.schema import Policy
 
 
@@ -17,10 +17,10 @@ def distrust(measured: Measured, policy: Policy) -> str | None:
     return measured.bias
 
 
-def seen(job: Job, book: Book, measured: Measured, versions: int = 1) -> Seen:
+def seen(job: Job, book: Book, measured: Measured, versions: int = 1) -> WindowEvidence:
     figures, evidence = book.blobs(measured)
     wanted = {name for rule in job.policy.rules for name in (rule.metric, f"estimated_{rule.metric}")}
-    return Seen(
+    return WindowEvidence(
         measured.window,
         unpack(evidence, Evidence) if evidence else {},
         {

@@ -9,7 +9,7 @@ from govern.config.task import Task
 from govern.data.subgroups import GroupKey, band_names
 from govern.data.windows import SPANS, Window
 from govern.metrics.definitions.fairness import best_other, gap, parity
-from govern.metrics.evidence.group_stats import Evidence, Tally, pool
+from govern.metrics.evidence.group_stats import Evidence, GroupStats, pool
 from govern.metrics.evidence.sample import Undefined
 from govern.metrics.registry import METRICS, Group, Measurement
 from govern.metrics.stats.intervals import Estimate, difference, ratio
@@ -21,7 +21,7 @@ FEWEST_COUNTED = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Seen:
+class WindowEvidence:
     """One window of one version, as measured."""
 
     window: Window
@@ -59,7 +59,7 @@ class Version:
 class Span:
     """A rule's figure for one group over some recent windows."""
 
-    windows: Sequence[Seen]
+    windows: Sequence[WindowEvidence]
     estimate: Estimate
     rows: int
     versus: GroupKey | None = None
@@ -68,11 +68,11 @@ class Span:
 class History:
     """The latest window and those before it. Pools are kept, since rules share them."""
 
-    def __init__(self, version: Version, windows: Sequence[Seen]) -> None:
+    def __init__(self, version: Version, windows: Sequence[WindowEvidence]) -> None:
         self.version, self.latest = version, windows[-1]
         self.windows = [seen for seen in windows if seen.number > self.latest.number - SPANS[-1]]
-        self._groups: dict[tuple[GroupKey, tuple[Seen, ...]], Group] = {}
-        self._own: dict[tuple[int, GroupKey, str | None, tuple[Seen, ...]], Span | str] = {}
+        self._groups: dict[tuple[GroupKey, tuple[WindowEvidence, ...]], Group] = {}
+        self._own: dict[tuple[int, GroupKey, str | None, tuple[WindowEvidence, ...]], Span | str] = {}
         self._rivals: dict[tuple[object, ...], Callable[[GroupKey], GroupKey]] = {}
 
     def groups(self, rule: Rule) -> list[GroupKey]:
@@ -92,7 +92,7 @@ class History:
             )
         ]
 
-    def group(self, key: GroupKey, windows: tuple[Seen, ...]) -> Group:
+    def group(self, key: GroupKey, windows: tuple[WindowEvidence, ...]) -> Group:
         if (key, windows) not in self._groups:
             tallies = [(seen.number, seen.evidence[key]) for seen in windows if key in seen.evidence]
             if not tallies:
@@ -100,7 +100,7 @@ class History:
             self._groups[key, windows] = self._as_group(pool(tallies), key)
         return self._groups[key, windows]
 
-    def _as_group(self, tally: Tally, key: GroupKey) -> Group:
+    def _as_group(self, tally: GroupStats, key: GroupKey) -> Group:
         return Group(tally, self.version.task, self.version.threshold, (self.version.reference or {}).get(key))
 
     def subjects(self, rule: Rule, key: GroupKey) -> Sequence[str | None]:
@@ -132,7 +132,7 @@ class History:
             except Undefined as why:
                 yield str(why)
 
-    def own(self, rule: Rule, key: GroupKey, about: str | None, windows: tuple[Seen, ...]) -> Span | str:
+    def own(self, rule: Rule, key: GroupKey, about: str | None, windows: tuple[WindowEvidence, ...]) -> Span | str:
         """The metric itself, if the windows hold the rule's minimum of evidence."""
         if (index := (id(rule), key, about, windows)) not in self._own:
             try:
@@ -141,7 +141,7 @@ class History:
                 self._own[index] = str(why)
         return self._own[index]
 
-    def _measured(self, rule: Rule, key: GroupKey, about: str | None, windows: tuple[Seen, ...]) -> Span:
+    def _measured(self, rule: Rule, key: GroupKey, about: str | None, windows: tuple[WindowEvidence, ...]) -> Span:
         metric, stored = METRICS[rule.metric], self.latest.figures.get((rule.metric, key, about))
         if rule.is_fact:
             count = stored.value if stored and stored.value else 0.0
@@ -195,7 +195,9 @@ class History:
             own, estimate=ratio(own.estimate, before, "the reference's value is not above 0").map(lambda r: r - 1)
         )
 
-    def _rival(self, rule: Rule, key: GroupKey, about: str | None, windows: tuple[Seen, ...], tail: float) -> GroupKey:
+    def _rival(
+        self, rule: Rule, key: GroupKey, about: str | None, windows: tuple[WindowEvidence, ...], tail: float
+    ) -> GroupKey:
         columns = tuple(column for column, _ in key)
         if (index := (id(rule), columns, about, windows)) not in self._rivals:
             peers = [peer for peer in self.groups(rule) if tuple(column for column, _ in peer) == columns]

@@ -7,7 +7,7 @@ from govern.data.windows import A_YEAR, SPANS
 from govern.metrics.evidence.sample import Undefined
 from govern.metrics.registry import METRICS, finite
 from govern.metrics.stats.intervals import TAIL, Estimate
-from govern.policy.evidence import History, Seen, Span, Version, recorded
+from govern.policy.evidence import History, Span, Version, WindowEvidence, recorded
 from govern.policy.schema import Limit, Policy, Rule
 from govern.policy.verdicts import Status, Verdict
 
@@ -17,7 +17,9 @@ RECOVERY = 0.01
 """The chance, in each span, that unchanged harm looks like a recovery."""
 
 
-def judge(policy: Policy, version: Version, windows: Sequence[Seen], before: Sequence[Verdict] = ()) -> list[Verdict]:
+def judge(
+    policy: Policy, version: Version, windows: Sequence[WindowEvidence], before: Sequence[Verdict] = ()
+) -> list[Verdict]:
     """`windows` are one version's, oldest first; `before` is what this returned for the one before the last."""
     return judge_latest(policy, History(version, windows), before)
 
@@ -140,7 +142,7 @@ def _quoting(verdict: Verdict, status: Status, span: Span) -> Verdict:
     )
 
 
-def _foreseen(latest: Seen, rule: Rule, verdict: Verdict) -> Verdict:
+def _foreseen(latest: WindowEvidence, rule: Rule, verdict: Verdict) -> Verdict:
     """Before outcomes are final, an estimate made without them can raise `watch`, and nothing more."""
     if latest.final or rule.limit.kind != "value" or verdict.rows < rule.min_rows:
         return verdict

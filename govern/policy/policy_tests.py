@@ -17,11 +17,11 @@ from govern.config.yamlfile import Document, Strict
 from govern.data.subgroups import GroupKey, describe
 from govern.data.windows import SPANS, Window
 from govern.errors import InputError, suggest
-from govern.metrics.evidence.group_stats import Evidence, Tally
+from govern.metrics.evidence.group_stats import Evidence, GroupStats
 from govern.metrics.evidence.sample import Sample, merge
 from govern.metrics.registry import Measurement
 from govern.policy import wording
-from govern.policy.evidence import Figures, Seen, Version
+from govern.policy.evidence import Figures, Version, WindowEvidence
 from govern.policy.judge import judge
 from govern.policy.load import load_policy
 from govern.policy.schema import EVERY_PROTECTED, EVERY_SUBGROUP, Policy
@@ -56,7 +56,7 @@ class Counts(Strict):
             raise ValueError("`expected` is more than the number of rows")
         return self
 
-    def tally(self, threshold: float) -> Tally:
+    def tally(self, threshold: float) -> GroupStats:
         """Without `scores`, flagged rows share one score and the others another, which add up to `expected`."""
         levels = [(each.score, each.score >= threshold, each.events, each.others) for each in self.scores]
         if not levels:
@@ -85,7 +85,7 @@ class Counts(Strict):
             for name, raised in self.flags.items()
         }
         sample = Sample(score, label.astype(np.int8), flagged == 1, 1, np.array([count] * 3), extra)
-        return Tally((sample,), {name: np.array([*bins, 0, 0, 0], float) for name, bins in self.bins.items()})
+        return GroupStats((sample,), {name: np.array([*bins, 0, 0, 0], float) for name, bins in self.bins.items()})
 
 
 class Given(Counts):
@@ -106,11 +106,11 @@ class Given(Counts):
         if not len(found[()].samples[0]) and (
             first := [tally.samples[0] for key, tally in found.items() if key and key[0][0] == next(iter(self.groups))]
         ):
-            found[()] = Tally((merge(first, 1.0),), found[()].bins)
+            found[()] = GroupStats((merge(first, 1.0),), found[()].bins)
         return found
 
 
-class Case(Strict):
+class PolicyTest(Strict):
     name: str
     reference: Given | None = None
     windows: tuple[Given, ...] = Field(min_length=1)
@@ -127,20 +127,20 @@ class Case(Strict):
         return self
 
 
-class CaseFile(Strict):
+class PolicyTestFile(Strict):
     policy: FilePath
     window: Period = "month"
     settings: dict[str, Any] = Field(default_factory=dict)
-    cases: tuple[Case, ...] = Field(min_length=1)
+    cases: tuple[PolicyTest, ...] = Field(min_length=1)
 
 
 @dataclass(frozen=True)
-class Outcome:
+class PolicyTestResult:
     name: str
     failures: list[str]
 
 
-def _verdicts(case: Case, policy: Policy, task: Task) -> list[Verdict]:
+def _verdicts(case: PolicyTest, policy: Policy, task: Task) -> list[Verdict]:
     threshold = 0.5 if task.threshold is None else task.threshold
     columns = tuple(
         (Cut(column=name),) for name in dict.fromkeys(name for each in case.windows for name in each.groups)
@@ -161,7 +161,7 @@ def _verdicts(case: Case, policy: Policy, task: Task) -> list[Verdict]:
     version = Version(task, threshold, case.reference.evidence(threshold) if case.reference else None)
     window, seen, verdicts = (
         Window.starting(datetime(2024, 1, 1), task.window or "month"),
-        list[Seen](),
+        list[WindowEvidence](),
         list[Verdict](),
     )
     for given in (each for each in case.windows for _ in range(each.repeat)):
@@ -175,14 +175,16 @@ def _verdicts(case: Case, policy: Policy, task: Task) -> list[Verdict]:
         thin = "too few predictions have an outcome" if known.known.n < policy.min_coverage * known.n else None
         seen = [
             *seen[-SPANS[-1] :],
-            Seen(window, {} if given.quarantined else evidence, figures, given.final, given.quarantined, thin),
+            WindowEvidence(
+                window, {} if given.quarantined else evidence, figures, given.final, given.quarantined, thin
+            ),
         ]
         verdicts, window = judge(policy, version, seen, verdicts), Window.starting(window.end, task.window or "month")
     return verdicts
 
 
 def _failures(
-    case: Case, policy: Policy, verdicts: list[Verdict], period: str, document: Document, at: int
+    case: PolicyTest, policy: Policy, verdicts: list[Verdict], period: str, document: Document, at: int
 ) -> Iterator[str]:
     place, judged = ("cases", at, "expect"), by_rule(verdicts)
     if not isinstance(case.expect, dict):
@@ -220,15 +222,15 @@ def _failures(
                 )
 
 
-def run_cases(path: Path) -> Iterator[Outcome]:
+def run_cases(path: Path) -> Iterator[PolicyTestResult]:
     document = yamlfile.read(path)
-    file = document.parse(CaseFile)
+    file = document.parse(PolicyTestFile)
     policy = load_policy(file.policy).policy
     try:
         task = yamlfile.parse_arguments(Task, {"columns": {"score": "score"}, "window": file.window} | file.settings)
     except InputError as error:
         raise InputError(document.problem(("settings",), str(error))) from None
     for at, case in enumerate(file.cases):
-        yield Outcome(
+        yield PolicyTestResult(
             case.name, list(_failures(case, policy, _verdicts(case, policy, task), file.window, document, at))
         )

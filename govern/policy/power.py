@@ -9,7 +9,7 @@ from govern.data.subgroups import GroupKey
 from govern.data.windows import SPANS, Window
 from govern.metrics.registry import METRICS
 from govern.metrics.stats.intervals import Estimate, clopper_pearson
-from govern.policy.evidence import History, Seen, Span, Version
+from govern.policy.evidence import History, Span, Version, WindowEvidence
 from govern.policy.judge import breach_tail, crosses, tests_of
 from govern.policy.schema import Policy, Rule
 
@@ -17,7 +17,7 @@ RANGES = {"roc_auc": (0.0, 1.0), "observed_to_expected": (0.0, math.inf), "psi":
 
 
 @dataclass(frozen=True)
-class Reach:
+class DetectableEffect:
     """The mildest values that are caught half the time: by one window's evidence, and by that of the longest span."""
 
     rule: str
@@ -64,7 +64,7 @@ def _mildest(rule: Rule, supposing: Callable[[float], Estimate], tail: float) ->
     return found
 
 
-def reaches(policy: Policy, version: Version, windows: Sequence[Seen]) -> Iterator[Reach]:
+def reaches(policy: Policy, version: Version, windows: Sequence[WindowEvidence]) -> Iterator[DetectableEffect]:
     """`windows` are recent, final and valid. If there are too few, they are repeated to fill the longest span."""
     filled, window = [], windows[-1].window
     for at in range(-SPANS[-1], 0):
@@ -84,4 +84,4 @@ def reaches(policy: Policy, version: Version, windows: Sequence[Seen]) -> Iterat
             reason = (
                 None if longest else last if isinstance(last, str) else "no possible value would be clear of chance"
             )
-            yield Reach(rule.name, key, about, one, longest, reason)
+            yield DetectableEffect(rule.name, key, about, one, longest, reason)

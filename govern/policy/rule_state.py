@@ -27,7 +27,7 @@ class Judged(Protocol):
 
 
 @dataclass(frozen=True)
-class RuleStanding:
+class RuleState:
     rule: str
     status: Status
     verdicts: list[Verdict]
@@ -43,7 +43,7 @@ def _of(rule: Rule, revision: Judged) -> list[Verdict]:
     return [verdict for verdict in revision.verdicts if verdict.rule == rule.name]
 
 
-def rule_standing(rule: Rule, windows: Sequence[Judged]) -> RuleStanding:
+def rule_state(rule: Rule, windows: Sequence[Judged]) -> RuleState:
     """`windows` are one version's, oldest first."""
     due = [each for each in reversed(windows) if each.final or not rule.needs_outcomes]
     unjudged = next((at for at, each in enumerate(due) if rule_status(_of(rule, each)) != "unknown"), len(due))
@@ -58,7 +58,7 @@ def rule_standing(rule: Rule, windows: Sequence[Judged]) -> RuleStanding:
                 reason="no window has final outcomes yet" if windows else "no window has closed yet",
             )
         ]
-        return RuleStanding(rule.name, "unknown", foreseen or waiting)
+        return RuleState(rule.name, "unknown", foreseen or waiting)
     # Missing data ends no breach, and an older pass does not speak for a window that could not be judged.
     at = unjudged if unjudged < len(due) and rule_status(_of(rule, due[unjudged])) == "breach" else 0
     verdicts, since = _of(rule, due[at]), None
@@ -72,14 +72,14 @@ def rule_standing(rule: Rule, windows: Sequence[Judged]) -> RuleStanding:
             break
         since = min(*troubled, since or datetime.max)
     if status == "pass" and foreseen:
-        return RuleStanding(rule.name, "watch", foreseen, windows[-1].window.name)
-    return RuleStanding(rule.name, status, verdicts, due[at].window.name, since, unjudged)
+        return RuleState(rule.name, "watch", foreseen, windows[-1].window.name)
+    return RuleState(rule.name, status, verdicts, due[at].window.name, since, unjudged)
 
 
-def standings(policy: Policy, windows: Sequence[Judged]) -> list[RuleStanding]:
-    return [rule_standing(rule, windows) for rule in policy.rules if rule.metric != "staleness"]
+def standings(policy: Policy, windows: Sequence[Judged]) -> list[RuleState]:
+    return [rule_state(rule, windows) for rule in policy.rules if rule.metric != "staleness"]
 
 
-def version_status(found: Sequence[RuleStanding], windows: Sequence[Judged]) -> Status:
+def version_status(found: Sequence[RuleState], windows: Sequence[Judged]) -> Status:
     blind: list[Status] = ["unknown"] if not windows or windows[-1].quarantined else []
     return worst([*(each.status for each in found), *blind])

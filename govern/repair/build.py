@@ -12,7 +12,7 @@ from govern.metrics.definitions.calibration import reliability
 from govern.metrics.evidence.grouping import sorted_samples
 from govern.metrics.evidence.profile import Profile, profile
 from govern.metrics.stats.intervals import TAIL
-from govern.repair.data import Case, Proposal
+from govern.repair.data import Proposal, RepairData
 from govern.repair.diagnosis import Diagnosis
 from govern.repair.factors import factors, typical
 from govern.repair.gate import Entrant, Gate, compare
@@ -23,7 +23,7 @@ from govern.repair.packaging.model import CannotRepair, Model, frame
 
 MOST_REFERENCE = 200_000
 # Cheapest first.
-REMEDIES: dict[str, Callable[[Case], Proposal]] = {
+REMEDIES: dict[str, Callable[[RepairData], Proposal]] = {
     "rethreshold": rethreshold,
     "recalibrate": recalibrate,
     "retrain": retrain,
@@ -38,12 +38,12 @@ class Challenger:
     lineage: dict[str, Any]
 
 
-def _scores(case: Case, proposal: Proposal, at: np.ndarray) -> np.ndarray:
+def _scores(case: RepairData, proposal: Proposal, at: np.ndarray) -> np.ndarray:
     model = proposal.model
     return model.calibrated(model.raw(case.rows.take(at)) if proposal.action == "retrain" else case.raw[at])
 
 
-def _diagrams(case: Case, rows: Rows, scores: dict[str, np.ndarray]) -> dict[str, Any]:
+def _diagrams(case: RepairData, rows: Rows, scores: dict[str, np.ndarray]) -> dict[str, Any]:
     found = {}
     for name, own in scores.items() if case.monitor.probabilities and not case.monitor.classes else ():
         bins = reliability(sorted_samples(rows.with_scores(own), case.monitor, None)[0][0])
@@ -54,7 +54,7 @@ def _diagrams(case: Case, rows: Rows, scores: dict[str, np.ndarray]) -> dict[str
     return found
 
 
-def remedies(case: Case, action: str, diagnosis: Diagnosis) -> list[str]:
+def remedies(case: RepairData, action: str, diagnosis: Diagnosis) -> list[str]:
     """What to try, in order. A named action is all there is; `repair` follows the diagnosis."""
     if diagnosis.cause == "bad data":
         raise CannotRepair("bad data gets no model change. Correct the data at its source")
@@ -79,14 +79,14 @@ def remedies(case: Case, action: str, diagnosis: Diagnosis) -> list[str]:
     ]
 
 
-def _tested(case: Case, proposal: Proposal) -> tuple[Proposal, Gate, np.ndarray]:
+def _tested(case: RepairData, proposal: Proposal) -> tuple[Proposal, Gate, np.ndarray]:
     rows = case.rows.take(case.gate)
     scores = rows.scores if proposal.action == "rethreshold" else _scores(case, proposal, case.gate)
     champion, challenger = Entrant(rows.scores, case.champion.threshold), Entrant(scores, proposal.model.threshold)
     return proposal, compare(rows, case.monitor, case.policy, champion, challenger, case.reference), scores
 
 
-def build(case: Case, action: str, diagnosis: Diagnosis) -> Challenger:
+def build(case: RepairData, action: str, diagnosis: Diagnosis) -> Challenger:
     """The first remedy that passes the gate and leaves no rule in breach; else the best that passes; else the first."""
     tried, obstacles = [], []
     for name in remedies(case, action, diagnosis):
@@ -110,7 +110,7 @@ def build(case: Case, action: str, diagnosis: Diagnosis) -> Challenger:
     return _finished(case, diagnosis, *passed[best])
 
 
-def _finished(case: Case, diagnosis: Diagnosis, proposal: Proposal, gate: Gate, scores: np.ndarray) -> Challenger:
+def _finished(case: RepairData, diagnosis: Diagnosis, proposal: Proposal, gate: Gate, scores: np.ndarray) -> Challenger:
     model, rows, tuning = proposal.model, case.rows.take(case.gate), case.rows.take(proposal.tuned_on)
     recent = np.r_[proposal.tuned_on, case.gate][-MOST_REFERENCE:]
     reference = profile(

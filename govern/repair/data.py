@@ -19,7 +19,7 @@ from govern.repair.packaging.model import Model
 
 
 @dataclass(frozen=True, eq=False)
-class Case:
+class RepairData:
     monitor: Monitor
     policy: Policy
     champion: Model

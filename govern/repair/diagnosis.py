@@ -20,7 +20,7 @@ from govern.metrics.evidence.profile import Profile
 from govern.metrics.evidence.sample import Sample, Undefined, merge
 from govern.metrics.registry import Group
 from govern.metrics.stats.intervals import TAIL, Estimate
-from govern.policy.evidence import Seen
+from govern.policy.evidence import WindowEvidence
 from govern.policy.schema import Rule
 from govern.policy.wording import figure
 
@@ -202,7 +202,7 @@ def _segment(
     return (best[1], found[best[1]]) if best else None
 
 
-def diagnose(rule: Rule, windows: Sequence[Seen], task: Task, reference: Profile | None) -> Diagnosis:
+def diagnose(rule: Rule, windows: Sequence[WindowEvidence], task: Task, reference: Profile | None) -> Diagnosis:
     """`windows` are the valid ones since the harm began."""
     if rule.metric in DATA_METRICS or not windows:
         return Diagnosis("bad data", None, "The cause lies in the data, and not in the model.")

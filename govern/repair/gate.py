@@ -18,7 +18,7 @@ from govern.metrics.evidence.group_stats import Evidence
 from govern.metrics.evidence.grouping import decide, row_prices, tallies
 from govern.metrics.registry import METRICS
 from govern.metrics.stats.intervals import FEWEST_EVENTS, TAIL, Estimate, normal
-from govern.policy.evidence import Seen, Version
+from govern.policy.evidence import Version, WindowEvidence
 from govern.policy.judge import judge
 from govern.policy.schema import Policy
 from govern.policy.verdicts import Status, by_rule, rule_status
@@ -164,7 +164,7 @@ def rule_statuses(
     evidence = {
         key: tally.condensed() for key, tally in tallies(rows.with_scores(entrant.scores), task, entrant.threshold, {})
     }
-    seen = Seen(Window.starting(datetime(2000, 1, 1), "day"), evidence)
+    seen = WindowEvidence(Window.starting(datetime(2000, 1, 1), "day"), evidence)
     verdicts = judge(policy.model_copy(update={"rules": rules}), Version(task, entrant.threshold, reference), [seen])
     return {name: rule_status(found) for name, found in by_rule(verdicts).items()}
 

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from govern.metrics.definitions.calibration import surprise
+from govern.metrics.definitions.calibration import row_log_loss
 from govern.metrics.stats.intervals import Estimate, normal
 
 
 def log_losses(scores: np.ndarray, label: np.ndarray) -> np.ndarray:
     if scores.shape[1] > 1:
-        return surprise(scores[np.arange(len(label)), label])
-    return surprise(np.where(label == 1, scores[:, 0], 1 - scores[:, 0]))
+        return row_log_loss(scores[np.arange(len(label)), label])
+    return row_log_loss(np.where(label == 1, scores[:, 0], 1 - scores[:, 0]))
 
 
 def mean_and_variance(values: np.ndarray, weight: np.ndarray | None) -> tuple[float, float]:

@@ -9,7 +9,7 @@ from govern.ledger.book import Book
 from govern.ledger.packing import unpack
 from govern.ledger.tables import Finding, ModelVersion, MonitorState, Reign, Revision, Waiver
 from govern.policy import wording
-from govern.policy.rule_state import RuleStanding, standings, version_status
+from govern.policy.rule_state import RuleState, standings, version_status
 from govern.policy.schema import Policy, Rule
 from govern.policy.verdicts import Status, Verdict
 
@@ -74,9 +74,9 @@ class Sheet:
         return (self.state.as_of if self.is_champion else own) or self.state.as_of or datetime.min
 
     @cached_property
-    def standings(self) -> list[RuleStanding]:
+    def standings(self) -> list[RuleState]:
         if self.is_champion and self.state.standing:
-            return unpack(self.state.standing, list[RuleStanding])
+            return unpack(self.state.standing, list[RuleState])
         return standings(self.policy, self.windows)
 
     @property

@@ -11,10 +11,10 @@ from aiosmtpd.smtp import AuthResult
 from servers import Hook, Mailbox
 
 from govern.alerts import mail, slack
-from govern.alerts.message import News, compose
+from govern.alerts.message import Alert, compose
 from govern.errors import ServiceError
 
-MESSAGE = compose([News("opened", "churn", "1", "Rule\r\nBcc: x@example.org", "text")])
+MESSAGE = compose([Alert("opened", "churn", "1", "Rule\r\nBcc: x@example.org", "text")])
 
 
 def test_slack_waits_as_long_as_retry_after_says(hook):
@@ -25,7 +25,7 @@ def test_slack_waits_as_long_as_retry_after_says(hook):
 
 def test_slack_messages_stay_within_its_limits():
     blocks = slack.payload(
-        compose([News("opened", "m", "1", "<&>" * 99, "<&>" * 2000, "doing", link="http://x")] * 90)
+        compose([Alert("opened", "m", "1", "<&>" * 99, "<&>" * 2000, "doing", link="http://x")] * 90)
     )["blocks"]
     assert len(blocks) <= 50
     assert all(

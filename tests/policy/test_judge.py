@@ -15,9 +15,9 @@ from govern.data.windows import Window
 from govern.metrics.evidence.group_stats import pool
 from govern.metrics.registry import METRICS, Group
 from govern.policy import wording
-from govern.policy.evidence import Seen, Version
+from govern.policy.evidence import Version, WindowEvidence
 from govern.policy.judge import judge
-from govern.policy.policy_tests import Case, _verdicts
+from govern.policy.policy_tests import PolicyTest, _verdicts
 from govern.policy.schema import Policy
 from govern.policy.verdicts import window_status
 
@@ -30,7 +30,7 @@ def recall(caught, events=100, **more):
 
 
 def verdicts(rule, *windows, reference=None):
-    case = Case(name="", windows=windows, reference=reference, expect="pass")
+    case = PolicyTest(name="", windows=windows, reference=reference, expect="pass")
     return _verdicts(case, Policy(rules=[rule | {"name": "rule"}]), TASK)
 
 
@@ -172,7 +172,10 @@ def test_the_same_customers_each_week_are_no_new_evidence():
     found = []
     for entity in (None, "who"):
         views = govern.assess(weeks, "p", "y", time="at", window="week", entity=entity).views()
-        seen = [Seen(Window.starting(datetime.fromisoformat(view.name[-10:]), "week"), view.evidence) for view in views]
+        seen = [
+            WindowEvidence(Window.starting(datetime.fromisoformat(view.name[-10:]), "week"), view.evidence)
+            for view in views
+        ]
         found.append(judge(policy, Version(TASK), seen)[0].status)
     assert found == ["breach", "pass"]
 
@@ -182,7 +185,9 @@ def test_before_outcomes_an_estimate_can_raise_watch_and_no_more():
 
     found = govern.assess(draw(1, odds=4).assign(y=None), "p", "y", reference=REFERENCE)
     figures = {(each.metric, each.subgroup, each.feature): each for each in found.measurements}
-    seen = Seen(Window.starting(datetime(2025, 1, 6), "week"), found.views()[0].evidence, figures, final=False)
+    seen = WindowEvidence(
+        Window.starting(datetime(2025, 1, 6), "week"), found.views()[0].evidence, figures, final=False
+    )
     policy = Policy(rules=[{"name": "rule", "metric": "observed_to_expected", "at_most": 1.25}])
     assert [judge(policy, Version(TASK), [each])[0].status for each in (seen, replace(seen, figures={}))] == [
         "watch",

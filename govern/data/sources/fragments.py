@@ -25,7 +25,7 @@ LineFinder = Callable[[str, str | None], int | None]
 
 
 @dataclass(frozen=True)
-class Piece:
+class SourceFragment:
     relation: str
     header: Sequence[tuple[str, str]]
     """Each column's name, and the SQL that reads it."""
@@ -39,13 +39,13 @@ def _list(paths: Sequence[str]) -> str:
     return f"[{sql.texts(path if path.startswith(files.S3) else glob.escape(path) for path in paths)}]"
 
 
-def _parquet(db: sql.Database, paths: list[str]) -> Piece:
+def _parquet(db: sql.Database, paths: list[str]) -> SourceFragment:
     relation = f"read_parquet({_list(paths)}, union_by_name=true, hive_types_autocast=false, filename='govern:file')"
     names = [name for name in db.sql(f"FROM {relation}").columns if name != "govern:file"]
-    return Piece(relation, [(name, sql.name(name)) for name in names], '"govern:file"')
+    return SourceFragment(relation, [(name, sql.name(name)) for name in names], '"govern:file"')
 
 
-def _delimited(paths: list[str], wanted: Collection[str]) -> Iterator[Piece]:
+def _delimited(paths: list[str], wanted: Collection[str]) -> Iterator[SourceFragment]:
     alike = defaultdict(list)
     for path in paths:
         if found := delimited.layout(path, wanted):
@@ -59,7 +59,7 @@ def _delimited(paths: list[str], wanted: Collection[str]) -> Iterator[Piece]:
         )
         header = [(name, f"f{at}") for at, name in enumerate(found.header)]
         lines: dict[str, LineFinder] = {path: partial(delimited.line_of, path, found) for path in same}
-        yield Piece(relation, header, "filename", found.decimal_comma, True, lines)
+        yield SourceFragment(relation, header, "filename", found.decimal_comma, True, lines)
 
 
 def _keys(path: str) -> tuple[str, ...]:
@@ -96,7 +96,7 @@ def _json_line(path: str, column: str, value: str | None) -> int | None:
         return None
 
 
-def _json(paths: list[str]) -> Iterator[Piece]:
+def _json(paths: list[str]) -> Iterator[SourceFragment]:
     alike = defaultdict(list)
     for path in paths:
         alike[_keys(path)].append(path)
@@ -107,7 +107,9 @@ def _json(paths: list[str]) -> Iterator[Piece]:
             "hive_partitioning=false)"
         )
         lines: dict[str, LineFinder] = {path: partial(_json_line, path) for path in same}
-        yield Piece(relation, [(key, sql.name(key)) for key in keys], '"govern:file"', textual=True, lines=lines)
+        yield SourceFragment(
+            relation, [(key, sql.name(key)) for key in keys], '"govern:file"', textual=True, lines=lines
+        )
 
 
 def _registered(db: sql.Database, table: Any) -> str:
@@ -125,7 +127,7 @@ def _sheet_row(cells: pa.Table, start: int, column: str, value: str | None) -> i
     return _first((row for batch in cells.to_batches(1_000) for row in batch.to_pylist()), start, column, value)
 
 
-def _sheet(db: sql.Database, path: str, sheet: str | None, wanted: Collection[str]) -> Piece:
+def _sheet(db: sql.Database, path: str, sheet: str | None, wanted: Collection[str]) -> SourceFragment:
     """The named sheet, or else the one that has the wanted columns."""
     try:
         from python_calamine import CalamineError, CalamineWorkbook
@@ -163,10 +165,12 @@ def _sheet(db: sql.Database, path: str, sheet: str | None, wanted: Collection[st
     start = (opened[best[0]].start or (0, 0))[0] - found[best[0]][2] + 2
     line = partial(_sheet_row, pa.table(list(columns.values()), [str(header[at]) for at in used]), start)
     reads = [(str(name), f"f{at}") for at, name in enumerate(header)]
-    return Piece(relation, reads, sql.text(path), comma, True, {path: line})
+    return SourceFragment(relation, reads, sql.text(path), comma, True, {path: line})
 
 
-def of_files(db: sql.Database, source: Source, paths: Sequence[str], wanted: Collection[str]) -> Iterator[Piece]:
+def of_files(
+    db: sql.Database, source: Source, paths: Sequence[str], wanted: Collection[str]
+) -> Iterator[SourceFragment]:
     if paths[0].startswith(files.S3) and not db.filesystem_is_registered("s3"):
         from fsspec.implementations.arrow import ArrowFSWrapper
 
@@ -182,19 +186,19 @@ def of_files(db: sql.Database, source: Source, paths: Sequence[str], wanted: Col
 
 def of_database(
     db: sql.Database, source: Source, time: str | None, only: Collection[str] | None, wanted: Collection[str]
-) -> Piece:
+) -> SourceFragment:
     from govern.data.sources.database import PART, Database
 
     database, names, relation = Database(source, time), set(map(plain, wanted)), f"fetched{next(serial)}"
     used = [name for name in database.header if plain(name) in names]
     with database.read(used, only) as reader:
         db.execute(f"CREATE TABLE {relation} AS FROM {_registered(db, reader)}")
-    return Piece(
+    return SourceFragment(
         relation, [(name, f"f{used.index(name)}" if name in used else "NULL") for name in database.header], PART
     )
 
 
-def of_frame(db: sql.Database, frame: Any, wanted: Collection[str]) -> Piece:
+def of_frame(db: sql.Database, frame: Any, wanted: Collection[str]) -> SourceFragment:
     if not hasattr(frame, "iloc"):
         try:
             frame = pa.table(frame).to_pandas()
@@ -202,7 +206,7 @@ def of_frame(db: sql.Database, frame: Any, wanted: Collection[str]) -> Piece:
             raise InputError(f"expected a file path or a data frame, not {type(frame).__name__}.") from None
     names = set(map(plain, wanted))
     used = {f"f{at}": _arrow(frame.iloc[:, at]) for at, name in enumerate(frame.columns) if plain(str(name)) in names}
-    return Piece(
+    return SourceFragment(
         _registered(db, pa.table(used or {"f": []})), [(str(name), f"f{at}") for at, name in enumerate(frame.columns)]
     )
 

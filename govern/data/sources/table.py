@@ -13,7 +13,7 @@ from govern.config.yamlfile import shown
 from govern.data import sql
 from govern.data.sources import files, fragments
 from govern.data.sources.delimited import plain
-from govern.data.sources.fragments import LineFinder, Piece
+from govern.data.sources.fragments import LineFinder, SourceFragment
 from govern.errors import InputError, suggest
 
 
@@ -45,9 +45,9 @@ class Table:
             )
 
 
-def _pieces(
+def _fragments(
     db: sql.Database, source: Source | Any, wanted: list[str], time: str | None, only: Collection[str] | None
-) -> list[Piece]:
+) -> list[SourceFragment]:
     if not isinstance(source, Source):
         return [fragments.of_frame(db, source, wanted)]
     if source.path is None:
@@ -61,7 +61,7 @@ def _label(source: Source | Any) -> str:
     return shown(source.path) if source.path else f"table {source.table}" if source.table else "the query"
 
 
-def _header(found: list[Piece], label: str) -> tuple[str, ...]:
+def _header(found: list[SourceFragment], label: str) -> tuple[str, ...]:
     header = tuple(dict.fromkeys(name.strip() for piece in found for name, _ in piece.header if name.strip()))
     if len(header) > limits.COLUMNS:
         raise InputError(f"{label} has {len(header):,} columns. The limit is {limits.COLUMNS:,}.")
@@ -71,7 +71,7 @@ def _header(found: list[Piece], label: str) -> tuple[str, ...]:
 def header_of(source: Source | Any, known: Collection[str]) -> tuple[str, ...]:
     """`known` are columns that it should have, by which its header is found."""
     with sql.reading(_label(source)), duckdb.connect(config=sql.OFFLINE) as db:
-        return _header(_pieces(db, source, list(known), None, None), _label(source))
+        return _header(_fragments(db, source, list(known), None, None), _label(source))
 
 
 def open_source(
@@ -88,7 +88,7 @@ def open_source(
     """
     wanted, label = list(dict.fromkeys([*required, *optional])), _label(source)
     with sql.reading(label):
-        found = _pieces(db, source, wanted, time, only) or [Piece("(SELECT 1 WHERE false)", [])]
+        found = _fragments(db, source, wanted, time, only) or [SourceFragment("(SELECT 1 WHERE false)", [])]
         header = _header(found, label)
         if only is None and not header:
             raise InputError(f"{label} is empty.")
@@ -103,7 +103,7 @@ def open_source(
     )
 
 
-def _combine(db: sql.Database, found: list[Piece], wanted: list[str], label: str) -> str:
+def _combine(db: sql.Database, found: list[SourceFragment], wanted: list[str], label: str) -> str:
     selects = []
     for piece in found:
         by_name = defaultdict(list)

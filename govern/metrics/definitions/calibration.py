@@ -31,7 +31,7 @@ EPSILON = float(np.finfo(float).eps)
 BINS = 10
 
 
-def surprise(chance_of_what_happened: np.ndarray) -> np.ndarray:
+def row_log_loss(chance_of_what_happened: np.ndarray) -> np.ndarray:
     """Log loss by row. As in scikit-learn, a wrong certainty costs 36 and not infinity."""
     return -np.log(np.clip(chance_of_what_happened, EPSILON, 1 - EPSILON))
 
@@ -74,14 +74,14 @@ def brier(sample: Sample, group: Group) -> Estimate:
 
 
 def _cross_entropy(group: Group) -> Estimate:
-    sides = [(sample.events, surprise(sample.events.score)) for sample in group.tally.samples]
+    sides = [(sample.events, row_log_loss(sample.events.score)) for sample in group.tally.samples]
     return _mean_loss(sides, group.sample.known, math.log(10 * len(sides)))
 
 
 @class_metric("log loss", SKEWED, SCORED, overall=_cross_entropy, better="lower")
 def log_loss(sample: Sample, group: Group) -> Estimate:
     """The mean of -log of the chance given to what happened, with chances kept 2e-16 away from 0 and 1."""
-    return _loss(sample, surprise)
+    return _loss(sample, row_log_loss)
 
 
 def _uncertainty(sample: Sample) -> Estimate:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from govern.data.subgroups import GroupKey
-from govern.metrics.evidence.group_stats import Tally
+from govern.metrics.evidence.group_stats import GroupStats
 from govern.metrics.evidence.profile import Profile
 from govern.metrics.evidence.sample import Sample
 from govern.metrics.registry import METRICS, Group, Measurement, record, register
@@ -182,7 +182,7 @@ def estimates(group: Group, key: GroupKey, window: str | None, found: Outlook) -
     for assumption, note in ASSUMES.items():
         holds = assumption == "covariate" or found.p_value >= REJECTED
         expected = (
-            replace(group, tally=Tally(tuple(_expected(each, found, assumption) for each in group.tally.samples)))
+            replace(group, tally=GroupStats(tuple(_expected(each, found, assumption) for each in group.tally.samples)))
             if holds
             else group
         )

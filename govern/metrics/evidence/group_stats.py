@@ -11,7 +11,7 @@ from govern.metrics.evidence.sample import Sample, merge
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class GroupStats:
     samples: tuple[Sample, ...]
     """One for a binary model; else each class against the rest."""
     bins: dict[str, np.ndarray] = field(default_factory=dict)
@@ -19,7 +19,7 @@ class Tally:
     repeats: np.ndarray | None = None
     """By class and for all rows: their number, then the sums of `Rows.repeats` over them."""
 
-    def condensed(self, without: Collection[str] = ()) -> "Tally":
+    def condensed(self, without: Collection[str] = ()) -> "GroupStats":
         """`without` names extra values that are not worth keeping."""
         samples = [sample.condensed for sample in self.samples]
         extras = [{name: values for name, values in each.extra.items() if name not in without} for each in samples]
@@ -27,7 +27,7 @@ class Tally:
             self, samples=tuple(replace(each, extra=extra) for each, extra in zip(samples, extras, strict=True))
         )
 
-    def without_outcomes(self) -> "Tally":
+    def without_outcomes(self) -> "GroupStats":
         return replace(
             self, samples=tuple(replace(each, label=np.full(len(each), -1, np.int8)) for each in self.samples)
         )
@@ -45,7 +45,7 @@ class Tally:
         return np.transpose(lines, (0, 2, 1)) * np.array([1, self.samples[0].spread, 1])[:, None, None]
 
 
-Evidence = dict[GroupKey, Tally]
+Evidence = dict[GroupKey, GroupStats]
 
 
 def spread(repeats: Sequence[tuple[int, np.ndarray]]) -> float:
@@ -59,7 +59,7 @@ def spread(repeats: Sequence[tuple[int, np.ndarray]]) -> float:
     return float(np.max(pairs / np.maximum(rows, 1), initial=1.0)) if repeats else 1.0
 
 
-def pool(tallies: Sequence[tuple[int, Tally]]) -> Tally:
+def pool(tallies: Sequence[tuple[int, GroupStats]]) -> GroupStats:
     """Windows as one. Each tally comes with its window's number in the calendar, oldest first."""
     first, latest = tallies[0][0], tallies[-1][1]
     if len(tallies) == 1:
@@ -69,4 +69,4 @@ def pool(tallies: Sequence[tuple[int, Tally]]) -> Tally:
     bins = {
         name: np.sum([tally.bins[name] for _, tally in tallies if name in tally.bins], axis=0) for name in latest.bins
     }
-    return Tally(samples, bins)
+    return GroupStats(samples, bins)

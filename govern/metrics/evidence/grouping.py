@@ -13,7 +13,7 @@ from govern.data.subgroups import GroupKey
 from govern.metrics.definitions import money
 from govern.metrics.definitions.ranking import threshold_for
 from govern.metrics.evidence.binning import Binning
-from govern.metrics.evidence.group_stats import Tally, spread
+from govern.metrics.evidence.group_stats import GroupStats, spread
 from govern.metrics.evidence.sample import Sample, Undefined
 
 
@@ -73,7 +73,9 @@ def sorted_samples(
     return found
 
 
-def _tally(rows: Rows, task: Task, parts: list[tuple[Sample, np.ndarray]], binnings: Mapping[str, Binning]) -> Tally:
+def _tally(
+    rows: Rows, task: Task, parts: list[tuple[Sample, np.ndarray]], binnings: Mapping[str, Binning]
+) -> GroupStats:
     samples, repeats = [sample for sample, _ in parts], None
     if rows.repeats is not None:
         seen, label = rows.repeats[parts[0][1]], samples[0].label
@@ -85,7 +87,7 @@ def _tally(rows: Rows, task: Task, parts: list[tuple[Sample, np.ndarray]], binni
         if (frozen := binnings.get(name)) and frozen.edges is not None:
             cuts = np.r_[0, np.searchsorted(sample.score, frozen.edges, "right"), [len(sample)] * 4]
             bins[name] = np.diff(sample.below(cuts))
-    return Tally(tuple(samples), bins, repeats)
+    return GroupStats(tuple(samples), bins, repeats)
 
 
 def tallies(
@@ -94,7 +96,7 @@ def tallies(
     threshold: float | None,
     binnings: Mapping[str, Binning],
     carried: Mapping[str, np.ndarray] | None = None,
-) -> Iterator[tuple[GroupKey, Tally]]:
+) -> Iterator[tuple[GroupKey, GroupStats]]:
     """All rows first, then each subgroup. They are made one at a time, so only one is in memory beside the first."""
     whole = sorted_samples(rows, task, threshold, carried)
     yield (), _tally(rows, task, whole, binnings)

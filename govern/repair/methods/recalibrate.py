@@ -5,13 +5,13 @@ import numpy as np
 from govern.data.rows import Rows
 from govern.metrics.evidence.grouping import default_threshold
 from govern.repair import splits
-from govern.repair.data import Case, Proposal
+from govern.repair.data import Proposal, RepairData
 from govern.repair.gate import Entrant, rule_statuses
 from govern.repair.methods import layers
 from govern.repair.packaging.model import CannotRepair, Model
 
 
-def new_threshold(case: Case, rows: Rows, scores: np.ndarray) -> float | None:
+def new_threshold(case: RepairData, rows: Rows, scores: np.ndarray) -> float | None:
     """From costs and capacity, or else the champion's. If that breaches more rules on these rows than flagging as
     many rows as the champion does, the latter."""
     task, champion = case.monitor, case.champion
@@ -36,7 +36,7 @@ def new_threshold(case: Case, rows: Rows, scores: np.ndarray) -> float | None:
     return min((wanted, alike), key=trouble)
 
 
-def steadied(case: Case, model: Model, fitted_on: np.ndarray, same_base: bool) -> tuple[Model, np.ndarray]:
+def steadied(case: RepairData, model: Model, fitted_on: np.ndarray, same_base: bool) -> tuple[Model, np.ndarray]:
     """The model with its level set on the steady rows, where its layer was fitted on fewer; and the rows now used."""
     at = case.steady if model.can_score(case.rows) else np.intersect1d(case.steady, case.scored)
     if model.layer is None or len(at) <= len(fitted_on):
@@ -46,7 +46,7 @@ def steadied(case: Case, model: Model, fitted_on: np.ndarray, same_base: bool) -
     return model.changed(layer=layers.anchored(model.layer, raw, rows)), at
 
 
-def rethreshold(case: Case) -> Proposal:
+def rethreshold(case: RepairData) -> Proposal:
     if case.monitor.classes or not (case.monitor.priced or case.monitor.capacity):
         raise CannotRepair("a threshold is chosen from costs or capacity, and neither is set")
     at = splits.hold_out(case.rows, case.open_rows, case.onset, 1.0, "to choose a threshold on")
@@ -57,7 +57,7 @@ def rethreshold(case: Case) -> Proposal:
     )
 
 
-def recalibrate(case: Case) -> Proposal:
+def recalibrate(case: RepairData) -> Proposal:
     if not case.monitor.probabilities:
         raise CannotRepair("the score is a rank, which has no calibration")
     choice = layers.choose(case.rows, case.raw, case.open_rows, case.onset, case.prior)

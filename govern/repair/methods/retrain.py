@@ -10,7 +10,7 @@ import numpy as np
 
 from govern.metrics.evidence.sample import Undefined
 from govern.repair import splits
-from govern.repair.data import Case, Proposal
+from govern.repair.data import Proposal, RepairData
 from govern.repair.losses import log_losses, mean_and_variance, simplest
 from govern.repair.methods import candidates, layers, trainer
 from govern.repair.methods.features import Screening, screen
@@ -33,7 +33,7 @@ class Trial:
 
 
 class Search:
-    def __init__(self, case: Case) -> None:
+    def __init__(self, case: RepairData) -> None:
         self.case, self.settings = case, case.monitor.repair
         split = splits.for_training(case.rows, case.gate, case.onset, case.monitor.outcomes_final_after)
         self.train, self.tuning = split.train[-MOST_TRAINING:], split.validation[-MOST_VALIDATION:]
@@ -127,7 +127,7 @@ class Search:
         return -np.log(shares[rows.label])
 
 
-def retrain(case: Case) -> Proposal:
+def retrain(case: RepairData) -> Proposal:
     if case.champion.base is None:
         raise CannotRepair("only the champion's scores are known, so it can be recalibrated but not retrained")
     search = Search(case)
