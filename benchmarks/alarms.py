@@ -15,6 +15,7 @@ import pyarrow as pa
 from scipy.special import expit
 
 from benchmarks.common import in_parallel, print_table, rows_of
+from govern.config.starters import starters
 from govern.config.task import Task
 from govern.data.rows import Rows
 from govern.data.windows import Window
@@ -24,8 +25,9 @@ from govern.metrics.evidence.grouping import tallies
 from govern.metrics.registry import METRICS, Group
 from govern.policy.evidence import History, Version, WindowEvidence
 from govern.policy.judge import judge_latest
+from govern.policy.load import load_policy
 from govern.policy.schema import Policy
-from govern.policy.verdicts import window_status
+from govern.policy.verdicts import ORDER, window_status
 
 LEVELS = {"sex": 2, "age_band": 5, "region": 8}
 HARMED, THRESHOLD, WEEKS, HEALTHY_WEEKS, REFERENCE_ROWS = 2, 0.2, 52, 16, 20_000
@@ -97,7 +99,7 @@ def weekly(
     for at, rows in enumerate(weeks):
         evidence = {key: tally.condensed() for key, tally in tallies(rows, version.task, THRESHOLD, binnings)}
         seen = [
-            *seen[-15:],
+            *seen,
             WindowEvidence(Window.starting(datetime(2024, 1, 1) + timedelta(weeks=at), "week"), evidence),
         ]
         history = History(version, seen)
@@ -134,6 +136,19 @@ def delay(job: tuple[tuple[float, float | None], int]) -> tuple[int, Counter]:
     return at + 1 - HEALTHY_WEEKS, healthy
 
 
+def calibrated_year(year: int) -> Counter:
+    """The statuses of a calibrated model's weeks under the baseline starter, after its first 16."""
+    rng, task = np.random.default_rng([year, 3]), task_of(*LEVELS)
+    starter = load_policy(starters("policies") / "baseline.yaml").policy
+    rules = [rule.model_copy(update={"for_each": task.subgroups}) if rule.for_each else rule for rule in starter.rules]
+    base = draw(rng, REFERENCE_ROWS, 1.0)
+    reference = {key: tally.condensed() for key, tally in tallies(base, task, THRESHOLD, {})}
+    weeks = (draw(rng, 2_000, 1.0) for _ in range(HEALTHY_WEEKS + WEEKS))
+    policies = {"": starter.model_copy(update={"rules": tuple(rules)})}
+    statuses = [week[""] for week in weekly(policies, Version(task, THRESHOLD, reference), weeks, {})]
+    return Counter(statuses[HEALTHY_WEEKS:])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--years", type=int, default=200)
@@ -141,6 +156,11 @@ def main() -> None:
     parser.add_argument("--no-delay", action="store_true")
     arguments = parser.parse_args()
     years, lines = range(arguments.years), []
+    calibrated = sum(in_parallel(calibrated_year, years), Counter())
+    print_table(
+        ["A calibrated model under the baseline", "Share of weeks"],
+        [(status, f"{calibrated[status] / calibrated.total():.1%}") for status in ORDER],
+    )
     for name, harm in (
         {} if arguments.no_delay else {"all risk 1.25x": (1.25, None), "one 12% subgroup 1.6x": (1.0, 1.6)}.items()
     ):

@@ -18,6 +18,11 @@ from govern.policy.schema import Rule
 Figures = Mapping[tuple[str, GroupKey, str | None], Measurement]
 FEWEST_COUNTED = 10
 """A rate needs this many rows under its fraction bar, whatever the size of the group."""
+SMALL_GROUP = 20
+"""A group with fewer than this many times `min_rows` in 16 windows may be pooled further back. A larger one that
+cannot be judged lacks something other than rows, and older windows must not speak for it."""
+LONGER_SPANS = 2
+"""They stand in for spans that could not be tested, so they take nothing more from the budget."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +38,10 @@ class WindowEvidence:
     """Why its outcomes cannot be judged, though they are final."""
     versions: int = 1
     """How many versions share the window, and so its part of the budget."""
+    reading: str = ""
+    """Names the settings that say what its rows mean. Windows that were read differently are never pooled."""
+    reference: int = 0
+    """Names the reference whose bins it was counted in."""
 
     @cached_property
     def number(self) -> int:
@@ -44,6 +53,9 @@ class WindowEvidence:
         if rule.needs_outcomes and not self.final:
             return "outcomes are not final yet"
         return self.untrusted if rule.needs_outcomes and rule.metric != "outcome_coverage" else None
+
+
+Windows = tuple[WindowEvidence, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,21 +71,57 @@ class Version:
 class Span:
     """A rule's figure for one group over some recent windows."""
 
-    windows: Sequence[WindowEvidence]
+    windows: Windows
     estimate: Estimate
     rows: int
     versus: GroupKey | None = None
 
 
-class History:
-    """The latest window and those before it. Pools are kept, since rules share them."""
+@dataclass(frozen=True)
+class NotJudged:
+    """A span that has no figure fit to judge."""
 
-    def __init__(self, version: Version, windows: Sequence[WindowEvidence]) -> None:
-        self.version, self.latest = version, windows[-1]
-        self.windows = [seen for seen in windows if seen.number > self.latest.number - SPANS[-1]]
-        self._groups: dict[tuple[GroupKey, tuple[WindowEvidence, ...]], Group] = {}
-        self._own: dict[tuple[int, GroupKey, str | None, tuple[WindowEvidence, ...]], Span | str] = {}
+    reason: str
+
+
+class History:
+    """The latest window and those before it, oldest first. Pools are kept, since rules share them.
+
+    `earlier` gives the windows before `windows`. It is called only when a small group needs them.
+    """
+
+    def __init__(
+        self,
+        version: Version,
+        windows: Sequence[WindowEvidence],
+        earlier: Callable[[], Sequence[WindowEvidence]] = tuple,
+    ) -> None:
+        self.version = version
+        self.latest = windows[-1]
+        self.windows = self._last(SPANS[-1], windows)
+        self._given = windows
+        self._earlier = earlier
+        self._groups: dict[tuple[GroupKey, Windows], Group] = {}
+        self._own: dict[tuple[int, GroupKey, str | None, Windows], Span | NotJudged] = {}
         self._rivals: dict[tuple[object, ...], Callable[[GroupKey], GroupKey]] = {}
+
+    @cached_property
+    def _every_window(self) -> Windows:
+        return (*self._earlier(), *self._given)
+
+    def _last(self, length: int, windows: Sequence[WindowEvidence]) -> Windows:
+        return tuple(each for each in windows if each.number > self.latest.number - length)
+
+    def _usable(self, rule: Rule, windows: Windows, start: datetime | None) -> Windows:
+        binned = "reference" in METRICS[rule.metric].needs
+        return tuple(
+            each
+            for each in windows
+            if not each.obstacle(rule)
+            and each.window.start >= (start or datetime.min)
+            and each.reading == self.latest.reading
+            and (not binned or each.reference == self.latest.reference)
+        )
 
     def groups(self, rule: Rule) -> list[GroupKey]:
         """Those in the latest window, and for a volume rule also those that have just vanished."""
@@ -92,7 +140,7 @@ class History:
             )
         ]
 
-    def group(self, key: GroupKey, windows: tuple[WindowEvidence, ...]) -> Group:
+    def group(self, key: GroupKey, windows: Windows) -> Group:
         if (key, windows) not in self._groups:
             tallies = [(seen.number, seen.evidence[key]) for seen in windows if key in seen.evidence]
             if not tallies:
@@ -117,41 +165,71 @@ class History:
 
     def spans(
         self, rule: Rule, key: GroupKey, about: str | None, start: datetime | None, tail: float
-    ) -> Iterator[Span | str]:
-        """Shortest first. A text says why that span cannot be judged."""
-        usable = [
-            seen for seen in self.windows if not seen.obstacle(rule) and (not start or seen.window.start >= start)
-        ]
-        lengths = SPANS if METRICS[rule.metric].pooled and METRICS[rule.metric].compute else SPANS[:1]
-        for windows in dict.fromkeys(
-            tuple(seen for seen in usable if seen.number > self.latest.number - n) for n in lengths
-        ):
-            own = self.own(rule, key, about, windows)
-            try:
-                yield own if isinstance(own, str) else self._limited(rule, key, about, own, tail)
-            except Undefined as why:
-                yield str(why)
+    ) -> list[Span | NotJudged]:
+        """Shortest first, and none with a window before `start`."""
+        usable = self._usable(rule, self.windows, start)
+        lengths = SPANS if rule.pooled else SPANS[:1]
+        pools = dict.fromkeys(self._last(length, usable) for length in lengths)
+        spans = [self._span(rule, key, about, windows, tail) for windows in pools]
+        if not rule.pooled or any(isinstance(span, Span) for span in spans):
+            return spans
+        rows = sum(each.evidence[key].samples[0].n for each in usable if key in each.evidence)
+        if rows < SMALL_GROUP * rule.min_rows:
+            spans += self._longer_spans(rule, key, about, start, tail)
+        return spans
 
-    def own(self, rule: Rule, key: GroupKey, about: str | None, windows: tuple[WindowEvidence, ...]) -> Span | str:
+    def _longer_spans(
+        self, rule: Rule, key: GroupKey, about: str | None, start: datetime | None, tail: float
+    ) -> Iterator[Span | NotJudged]:
+        """The last 32 windows, then 64, and so on, until they hold enough to judge."""
+        usable = self._usable(rule, self._every_window, start)
+        length, judged = SPANS[-1], 0
+        while judged < LONGER_SPANS and usable[0].number <= self.latest.number - length:
+            length *= 2
+            span = self._span(rule, key, about, self._last(length, usable), tail)
+            judged += isinstance(span, Span)
+            yield span
+
+    def _span(self, rule: Rule, key: GroupKey, about: str | None, windows: Windows, tail: float) -> Span | NotJudged:
+        own = self.own(rule, key, about, windows)
+        if isinstance(own, NotJudged):
+            return own
+        try:
+            return self._limited(rule, key, about, own, tail)
+        except Undefined as why:
+            return NotJudged(str(why))
+
+    def below_minimum(self, rule: Rule, key: GroupKey, about: str | None, start: datetime | None) -> Span | None:
+        """A group's pooled figure, though it lacks the rule's minimum of evidence."""
+        if not rule.pooled or rule.limit.kind != "value":
+            return None
+        windows = self._usable(rule, self.windows, start)
+        try:
+            group = self.group(key, windows)
+            return Span(windows, METRICS[rule.metric].estimate(group, about), group.sample.n)
+        except Undefined:
+            return None
+
+    def own(self, rule: Rule, key: GroupKey, about: str | None, windows: Windows) -> Span | NotJudged:
         """The metric itself, if the windows hold the rule's minimum of evidence."""
-        if (index := (id(rule), key, about, windows)) not in self._own:
+        index = (id(rule), key, about, windows)
+        if index not in self._own:
             try:
                 self._own[index] = self._measured(rule, key, about, windows)
             except Undefined as why:
-                self._own[index] = str(why)
+                self._own[index] = NotJudged(str(why))
         return self._own[index]
 
-    def _measured(self, rule: Rule, key: GroupKey, about: str | None, windows: tuple[WindowEvidence, ...]) -> Span:
-        metric, stored = METRICS[rule.metric], self.latest.figures.get((rule.metric, key, about))
+    def _measured(self, rule: Rule, key: GroupKey, about: str | None, windows: Windows) -> Span:
+        metric = METRICS[rule.metric]
+        stored = self.latest.figures.get((rule.metric, key, about))
         if rule.is_fact:
             count = stored.value if stored and stored.value else 0.0
             return Span(windows, Estimate(count, int(count), lambda tail: (count, count)), stored.n if stored else 0)
         group = self.group(key, windows)
-        if metric.compute:
-            found = metric.estimate(group, about)
-            found = found.at(stored.value) if len(windows) == 1 and stored else found
-        else:
-            found = recorded(stored)
+        estimate = metric.estimate(group, about) if metric.compute else recorded(stored)
+        if metric.compute and len(windows) == 1 and stored:
+            estimate = estimate.at(stored.value)
         classes = self.version.task.classes
         sample = group.tally.samples[classes.index(about) if about in classes else 0]
         judged = sample.known if "outcomes" in metric.needs else sample
@@ -159,53 +237,51 @@ class History:
             raise Undefined(f"too few rows: {judged.effective:,.0f} of the {rule.min_rows:,} needed")
         if "outcomes" in metric.needs and (about in classes or not classes):
             # A model that promised 80 events and saw none has been tested well enough.
-            promised = (
-                judged.sum(judged.score) * judged.effective / judged.total if "probabilities" in metric.needs else 0
-            )
+            promised = 0.0
+            if "probabilities" in metric.needs:
+                promised = judged.sum(judged.score) * judged.effective / judged.total
             if max(sample.events.effective, promised) < rule.min_events - 1e-6:
                 raise Undefined(f"too few events: {sample.events.effective:,.0f} of the {rule.min_events:,} needed")
-        if found.n < min(FEWEST_COUNTED, rule.min_rows, max(rule.min_events, 1)):
-            raise Undefined(f"too few rows count towards it: {found.n}")
-        if found.bounds is None and not rule.hard:
-            raise Undefined(found.note or "no interval")
-        return Span(windows, found, sample.n)
+        if estimate.n < min(FEWEST_COUNTED, rule.min_rows, max(rule.min_events, 1)):
+            raise Undefined(f"too few rows count towards it: {estimate.n}")
+        if estimate.bounds is None and not rule.hard:
+            raise Undefined(estimate.note or "no interval")
+        return Span(windows, estimate, sample.n)
 
     def _limited(self, rule: Rule, key: GroupKey, about: str | None, own: Span, tail: float) -> Span:
         kind, metric = rule.limit.kind, METRICS[rule.metric]
         if kind == "value":
             return own
         if kind in ("gap", "ratio"):
-            rival = self._rival(rule, key, about, tuple(own.windows), tail)
-            theirs = self.own(rule, rival, about, tuple(own.windows))
-            if isinstance(theirs, str):
-                raise Undefined(f"the group to compare with has {theirs}")
+            rival = self._rival(rule, key, about, own.windows, tail)
+            theirs = self.own(rule, rival, about, own.windows)
+            if isinstance(theirs, NotJudged):
+                raise Undefined(f"the group to compare with has {theirs.reason}")
             compare = gap if kind == "gap" else parity
             return replace(own, estimate=compare(own.estimate, theirs.estimate, metric.better), versus=rival)
-        if not (tally := (self.version.reference or {}).get(key)):
+        reference = (self.version.reference or {}).get(key)
+        if not reference:
             raise Undefined("the reference has no such group")
         try:
-            before = metric.estimate(self._as_group(tally, key), about)
+            before = metric.estimate(self._as_group(reference, key), about)
         except Undefined as why:
             raise Undefined(f"in the reference: {why}") from None
         if before.bounds is None and not rule.hard:
             raise Undefined("the reference has too few events")
         if kind == "change":
             return replace(own, estimate=difference(own.estimate, before))
-        return replace(
-            own, estimate=ratio(own.estimate, before, "the reference's value is not above 0").map(lambda r: r - 1)
-        )
+        times = ratio(own.estimate, before, "the reference's value is not above 0")
+        return replace(own, estimate=times.map(lambda value: value - 1))
 
-    def _rival(
-        self, rule: Rule, key: GroupKey, about: str | None, windows: tuple[WindowEvidence, ...], tail: float
-    ) -> GroupKey:
+    def _rival(self, rule: Rule, key: GroupKey, about: str | None, windows: Windows, tail: float) -> GroupKey:
         columns = tuple(column for column, _ in key)
-        if (index := (id(rule), columns, about, windows)) not in self._rivals:
+        index = (id(rule), columns, about, windows)
+        if index not in self._rivals:
             peers = [peer for peer in self.groups(rule) if tuple(column for column, _ in peer) == columns]
             spans = {peer: self.own(rule, peer, about, windows) for peer in peers}
-            found = {peer: span.estimate for peer, span in spans.items() if isinstance(span, Span)}
-            self._rivals[index] = best_other(
-                found, METRICS[rule.metric].better, None if rule.hard else tail, rule.against
-            )
+            estimates = {peer: span.estimate for peer, span in spans.items() if isinstance(span, Span)}
+            better = METRICS[rule.metric].better
+            self._rivals[index] = best_other(estimates, better, None if rule.hard else tail, rule.against)
         return self._rivals[index](key)
 
 

@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from govern.config import limits
 from govern.data.windows import A_YEAR, SPANS
 from govern.metrics.evidence.sample import Undefined
 from govern.metrics.registry import METRICS, finite
 from govern.metrics.stats.intervals import TAIL, Estimate
-from govern.policy.evidence import History, Span, Version, WindowEvidence, recorded
+from govern.policy.evidence import History, NotJudged, Span, Version, WindowEvidence, recorded
 from govern.policy.schema import Limit, Policy, Rule
 from govern.policy.verdicts import Status, Verdict
 
-WATCH = 0.05
-"""The chance of a false `watch`, for each rule and window."""
+EDITION = 2
+"""Raise this when a change here should have each monitor's latest final window judged again."""
 RECOVERY = 0.01
 """The chance, in each span, that unchanged harm looks like a recovery."""
 
@@ -26,22 +27,23 @@ def judge(
 
 def judge_latest(policy: Policy, history: History, before: Sequence[Verdict]) -> list[Verdict]:
     earlier = {verdict.subject: verdict for verdict in before}
+    oldest = history.windows[0].window.start
     verdicts = []
     for rule in policy.rules:
         if rule.metric == "staleness":
             continue
         subjects = [(key, about) for key in history.groups(rule) for about in history.subjects(rule, key)]
         tests = tests_of(rule, len(subjects), len(history.groups(rule)))
-        tails = breach_tail(policy, history.version, tests * history.latest.versions), min(WATCH / tests, TAIL)
+        tail = breach_tail(policy, history.version, tests * history.latest.versions)
         # A group that was in breach stays on the list when its rows vanish.
         remembered = [
             (key, about)
             for (name, key, about), old in earlier.items()
-            if name == rule.name and (old.harm is not None or old.fresh_from)
+            if name == rule.name and (old.harm is not None or (old.fresh_from or oldest) > oldest)
         ]
         for key, about in dict.fromkeys([*subjects, *remembered]) or [((), None)]:
             blank = Verdict(rule.name, key, about, "unknown")
-            verdicts.append(_verdict(history, rule, earlier.get(blank.subject, blank), tails))
+            verdicts.append(_verdict(history, rule, earlier.get(blank.subject, blank), tail))
     return verdicts
 
 
@@ -64,51 +66,76 @@ def crosses(estimate: Estimate, limit: Limit, tail: float) -> bool:
     return low > limit.high or high < limit.low
 
 
-def _verdict(history: History, rule: Rule, old: Verdict, tails: tuple[float, float]) -> Verdict:
-    latest, key, about, limit = history.latest, old.subgroup, old.feature, rule.limit
-    here = latest.evidence[key].samples[0].n if key in latest.evidence else 0
-    fresh_from = old.fresh_from if old.fresh_from and old.fresh_from > history.windows[0].window.start else None
+def _verdict(history: History, rule: Rule, old: Verdict, tail: float) -> Verdict:
+    latest, key = history.latest, old.subgroup
+    rows = latest.evidence[key].samples[0].n if key in latest.evidence else 0
     blank = Verdict(
-        rule.name, key, about, "unknown", rows=here, streak=old.streak, harm=old.harm, fresh_from=fresh_from
+        rule.name, key, old.feature, "unknown", rows=rows, streak=old.streak, harm=old.harm, fresh_from=old.fresh_from
     )
     if rule.needs_outcomes and history.version.task.population:
         blank = replace(blank, population=history.version.task.population_text)
     if obstacle := latest.obstacle(rule):
         return _foreseen(latest, rule, replace(blank, reason=obstacle))
-    if not rule.is_fact and (not here or (rule.for_each and not key)):
+    if not rule.is_fact and (not rows or (rule.for_each and not key)):
         return replace(blank, reason="no rows")
-    tried = list(history.spans(rule, key, about, fresh_from, tails[0]))
+    tried = history.spans(rule, key, old.feature, old.fresh_from, tail)
     spans = [span for span in tried if isinstance(span, Span)]
+    reasons = [span.reason for span in tried if isinstance(span, NotJudged)]
     if not spans:
-        return replace(blank, reason=str(tried[-1]))
+        return _too_small(history, rule, replace(blank, reason=reasons[-1]))
+    verdict = _judged(rule, blank, spans, tail)
+    # A trickle of new rows must not pass on the strength of older windows.
+    trickle = isinstance(tried[0], NotJudged) and 4 * rows * len(spans[0].windows) < spans[0].rows
+    if not trickle or verdict.status == "breach" or verdict.streak:
+        return verdict
+    if key and verdict.status == "watch" and old.harm is None:
+        return replace(verdict, tentative=True)
+    return replace(blank, reason=reasons[0])
+
+
+def _judged(rule: Rule, blank: Verdict, spans: Sequence[Span], tail: float) -> Verdict:
+    limit = rule.limit
+    verdict = replace(blank, streak=0)
     if rule.hard or rule.is_fact:
         spans = spans[:1]
-        proven = [span for span in spans if limit.excess(span.estimate.value) > 0]
-        harm = old.harm if proven else None
+        proven = [span for span in spans if _beyond(span, limit)]
+        verdict = replace(verdict, harm=None)
     else:
-        recovery = _recovery(spans, limit, old.harm)
-        if recovery:
+        if recovery := _recovery(spans, limit, blank.harm):
             spans = spans[: spans.index(recovery) + 1]
-        harm, fresh_from = (None, recovery.windows[0].window.start) if recovery else (old.harm, fresh_from)
-        proven = [span for span in spans if rule.budgeted and crosses(span.estimate, limit, tails[0])]
-    state = replace(blank, harm=harm, fresh_from=fresh_from, streak=0)
+            verdict = replace(verdict, harm=None, fresh_from=recovery.windows[0].window.start)
+        proven = [span for span in spans if rule.budgeted and crosses(span.estimate, limit, tail)]
     if proven:
         # One terrible window must not fill `for: 2 windows` merely by staying in the pool.
-        still = old.streak >= rule.lasting or limit.excess(spans[0].estimate.value) > 0
-        streak = old.streak + 1 if still else 0
+        still = blank.streak >= rule.lasting or _beyond(spans[0], limit)
+        streak = blank.streak + 1 if still else 0
         clearest = max(proven, key=lambda span: limit.excess(span.estimate.value) ** 2 * span.estimate.n)
-        state = replace(state, harm=clearest.estimate.value, streak=streak)
+        verdict = replace(verdict, harm=clearest.estimate.value, streak=streak)
         if streak >= rule.lasting:
-            return _quoting(state, "breach", proven[0])
-        return replace(_quoting(state, "watch", proven[0]), reason=f"{streak} of the {rule.lasting} windows needed")
-    # A trickle of new rows must not pass on the strength of older windows.
-    if isinstance(tried[0], str) and 4 * here * len(spans[0].windows) < spans[0].rows:
-        return replace(blank, reason=tried[0])
-    if probable := [span for span in spans if not rule.hard and crosses(span.estimate, limit, tails[1])]:
-        return _quoting(state, "watch", probable[0])
-    if harm is not None:
-        return replace(_quoting(state, "watch", spans[0]), reason="not yet shown to have recovered")
-    return _quoting(state, "pass", spans[0])
+            return _quoting(verdict, "breach", proven[0])
+        return replace(_quoting(verdict, "watch", proven[0]), reason=f"{streak} of the {rule.lasting} windows needed")
+    if probable := [span for span in spans if crosses(span.estimate, limit, TAIL)]:
+        return _quoting(verdict, "watch", probable[0])
+    if _beyond(spans[-1], limit):
+        return _quoting(verdict, "watch", spans[-1])
+    if verdict.harm is not None:
+        return replace(_quoting(verdict, "watch", spans[0]), reason="not yet shown to have recovered")
+    # The pass rests on the pooled figure, so that is the one to quote when the latest alone is beyond the limit.
+    return _quoting(verdict, "pass", spans[-1] if _beyond(spans[0], limit) else spans[0])
+
+
+def _beyond(span: Span, limit: Limit) -> bool:
+    return limit.excess(span.estimate.value) > 0
+
+
+def _too_small(history: History, rule: Rule, unknown: Verdict) -> Verdict:
+    """A group under the rule's minimum cannot pass or breach, but its interval can still lie beyond the limit."""
+    if not unknown.subgroup or unknown.harm is not None:
+        return unknown
+    span = history.below_minimum(rule, unknown.subgroup, unknown.feature, unknown.fresh_from)
+    if span and span.rows >= limits.SMALLEST_GROUP and crosses(span.estimate, rule.limit, TAIL):
+        return replace(_quoting(unknown, "watch", span), tentative=True)
+    return unknown
 
 
 def _recovery(spans: Sequence[Span], limit: Limit, harm: float | None) -> Span | None:
@@ -125,16 +152,16 @@ def _recovery(spans: Sequence[Span], limit: Limit, harm: float | None) -> Span |
 
 
 def _quoting(verdict: Verdict, status: Status, span: Span) -> Verdict:
-    found = span.estimate
-    low, high = map(finite, found.bounds(TAIL)) if found.bounds else (None, None)
+    estimate = span.estimate
+    low, high = map(finite, estimate.bounds(TAIL)) if estimate.bounds else (None, None)
     windows = span.windows[-1].number - span.windows[0].number + 1
     return replace(
         verdict,
         status=status,
-        value=float(found.value),
+        value=float(estimate.value),
         low=low,
         high=high,
-        n=found.n,
+        n=estimate.n,
         rows=span.rows,
         windows=windows,
         since=span.windows[0].window.start,
@@ -147,9 +174,11 @@ def _foreseen(latest: WindowEvidence, rule: Rule, verdict: Verdict) -> Verdict:
     if latest.final or rule.limit.kind != "value" or verdict.rows < rule.min_rows:
         return verdict
     try:
-        found = recorded(latest.figures.get((f"estimated_{rule.metric}", verdict.subgroup, verdict.feature)))
+        estimate = recorded(latest.figures.get((f"estimated_{rule.metric}", verdict.subgroup, verdict.feature)))
     except Undefined:
         return verdict
-    if not crosses(found, rule.limit, TAIL):
+    if not crosses(estimate, rule.limit, TAIL):
         return verdict
-    return replace(_quoting(verdict, "watch", Span([latest], found, verdict.rows)), estimated=True, reason=found.note)
+    return replace(
+        _quoting(verdict, "watch", Span((latest,), estimate, verdict.rows)), estimated=True, reason=estimate.note
+    )

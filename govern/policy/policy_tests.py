@@ -15,7 +15,7 @@ from govern.config.task import Cut, Period, Task
 from govern.config.values import FilePath, Label, Number
 from govern.config.yamlfile import Document, Strict
 from govern.data.subgroups import GroupKey, describe
-from govern.data.windows import SPANS, Window
+from govern.data.windows import Window
 from govern.errors import InputError, suggest
 from govern.metrics.evidence.group_stats import Evidence, GroupStats
 from govern.metrics.evidence.sample import Sample, merge
@@ -174,7 +174,7 @@ def _verdicts(case: PolicyTest, policy: Policy, task: Task) -> list[Verdict]:
         known = evidence[()].samples[0]
         thin = "too few predictions have an outcome" if known.known.n < policy.min_coverage * known.n else None
         seen = [
-            *seen[-SPANS[-1] :],
+            *seen,
             WindowEvidence(
                 window, {} if given.quarantined else evidence, figures, given.final, given.quarantined, thin
             ),

@@ -9,7 +9,7 @@ from govern.data.subgroups import GroupKey
 from govern.data.windows import SPANS, Window
 from govern.metrics.registry import METRICS
 from govern.metrics.stats.intervals import Estimate, clopper_pearson
-from govern.policy.evidence import History, Span, Version, WindowEvidence
+from govern.policy.evidence import History, NotJudged, Span, Version, WindowEvidence
 from govern.policy.judge import breach_tail, crosses, tests_of
 from govern.policy.schema import Policy, Rule
 
@@ -76,12 +76,17 @@ def reaches(policy: Policy, version: Version, windows: Sequence[WindowEvidence])
         subjects = [(key, about) for key in keys for about in history.subjects(rule, key)]
         tail = breach_tail(policy, version, tests_of(rule, len(subjects), len(keys)))
         for key, about in subjects:
-            first, *_, last = [*(spans := list(history.spans(rule, key, about, None, tail))), spans[-1]]
+            spans = history.spans(rule, key, about, None, tail)
+            first, last = spans[0], spans[-1]
             one, longest = (
-                [] if isinstance(span, str) else _mildest(rule, _supposing(rule, span, history, key, about), tail)
+                [] if isinstance(span, NotJudged) else _mildest(rule, _supposing(rule, span, history, key, about), tail)
                 for span in (first, last)
             )
             reason = (
-                None if longest else last if isinstance(last, str) else "no possible value would be clear of chance"
+                None
+                if longest
+                else last.reason
+                if isinstance(last, NotJudged)
+                else "no possible value would be clear of chance"
             )
             yield DetectableEffect(rule.name, key, about, one, longest, reason)

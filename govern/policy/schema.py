@@ -158,6 +158,11 @@ class Rule(Strict):
         return self.metric in ("rows", "failed_expectations", "staleness")
 
     @property
+    def pooled(self) -> bool:
+        """Whether its figure can be taken over several windows."""
+        return METRICS[self.metric].pooled and METRICS[self.metric].compute is not None
+
+    @property
     def budgeted(self) -> bool:
         return not self.hard and not self.is_fact and METRICS[self.metric].compute is not None
 

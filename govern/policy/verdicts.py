@@ -30,6 +30,8 @@ class Verdict:
     versus: GroupKey | None = None
     """The group that a gap is measured from."""
     estimated: bool = False
+    tentative: bool = False
+    """A `watch` on too little evidence to judge the group by."""
     population: str | None = None
     """The only rows that it speaks for, where the monitor declares some."""
     rows: int = 0
@@ -49,7 +51,7 @@ class Verdict:
 
     @property
     def judged(self) -> bool:
-        return self.status != "unknown" and not self.estimated
+        return self.status != "unknown" and not (self.estimated or self.tentative)
 
     def to_dict(self) -> dict[str, Any]:
         shown = (
@@ -75,7 +77,10 @@ def worst(statuses: Iterable[Status]) -> Status:
 
 def rule_status(verdicts: Sequence[Verdict]) -> Status:
     """A group too small to judge does not make its rule unknown, unless it was last seen in breach."""
-    return worst(verdict.status for verdict in verdicts if verdict.status != "unknown" or verdict.harm is not None)
+    counted = [each for each in verdicts if each.status != "unknown" or each.harm is not None]
+    if all(each.tentative for each in counted):
+        return "unknown"
+    return worst(each.status for each in counted)
 
 
 def by_rule(verdicts: Iterable[Verdict]) -> dict[str, list[Verdict]]:

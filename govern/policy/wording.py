@@ -85,7 +85,9 @@ def sentence(rule: Rule, verdict: Verdict, period: str) -> str:
     side = f"within the limit ({limit_text(rule)})" if limit.kind == "value" else "within the limit"
     if limit.excess(verdict.value) > 0:
         side = f"below {_bound(rule, limit.low)}" if verdict.value < limit.low else f"above {_bound(rule, limit.high)}"
-        side += ", but by no more than chance explains" * (verdict.status == "pass")
+        ends = [end for end in (verdict.low, verdict.high) if end is not None]
+        if verdict.status != "breach" and not rule.hard and any(limit.excess(end) <= 0 for end in ends):
+            side += ", though chance may explain it"
     if rule.metric == "staleness":
         return f"The newest prediction is {value} days old, {side}."
     when = f"Over the last {verdict.windows} {period}s" if verdict.windows > 1 else f"In the latest {period}"

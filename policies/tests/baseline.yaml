@@ -13,12 +13,12 @@ cases:
       - {tp: 200, fp: 300, fn: 120, tn: 1380, expected: 160}
     expect: {Predicted risk matches outcomes: breach}
 
-  - name: A small excess is not one yet
+  - name: A small excess is only watched
     windows:
       - {tp: 50, fp: 150, fn: 30, tn: 770, expected: 55}
-    expect: {Predicted risk matches outcomes: pass}
+    expect: {Predicted risk matches outcomes: watch}
 
-  - name: The same excess for eight months is
+  - name: The same excess for eight months is a breach
     windows:
       - {tp: 50, fp: 150, fn: 30, tn: 770, expected: 55, repeat: 8}
     expect: {Predicted risk matches outcomes: breach}

@@ -46,7 +46,7 @@ def regions(**counts):
     ("window", "status"),
     [
         (recall(70), "pass"),
-        (recall(57), "pass"),
+        (recall(57), "watch"),
         (recall(45), "watch"),
         (recall(30), "breach"),
         (recall(0, 4), "unknown"),
@@ -61,7 +61,7 @@ def test_the_four_statuses(window, status):
 
 def test_slow_harm_builds_up_and_is_told_in_plain_words():
     rule, windows = RECALL | {"for_each": "region"}, [regions(north=recall(98, 190), south=recall(70))] * 4
-    assert statuses(rule, *windows) == ["pass", "watch", "breach", "breach"]
+    assert statuses(rule, *windows) == ["watch", "watch", "breach", "breach"]
     said = wording.sentence(Policy(rules=[rule | {"name": "rule"}]).rules[0], verdicts(rule, *windows)[0], "week")
     assert said == "Over the last 4 weeks with final outcomes, recall for region = north was 52% (48 to 55), below 60%."
 
@@ -107,7 +107,7 @@ def test_a_small_group_is_unknown_by_itself_but_a_vanished_breach_is_not_forgott
 def test_the_references_own_noise_counts():
     rule, window = {"metric": "recall", "max_drop": "5%"}, recall(6000, 10_000)
     assert statuses(rule, window, reference=recall(750, 1000)) == ["breach"]
-    assert statuses(rule, window, reference=recall(15, 20)) == ["pass"]
+    assert statuses(rule, window, reference=recall(15, 20)) == ["watch"]
     assert statuses({"metric": "recall", "max_drop": "25% of reference"}, window, reference=recall(750, 1000)) == [
         "pass"
     ]
@@ -177,7 +177,7 @@ def test_the_same_customers_each_week_are_no_new_evidence():
             for view in views
         ]
         found.append(judge(policy, Version(TASK), seen)[0].status)
-    assert found == ["breach", "pass"]
+    assert found == ["breach", "watch"]
 
 
 def test_before_outcomes_an_estimate_can_raise_watch_and_no_more():
@@ -193,3 +193,32 @@ def test_before_outcomes_an_estimate_can_raise_watch_and_no_more():
         "watch",
         "unknown",
     ]
+
+
+def test_one_poor_group_among_twelve_is_on_watch():
+    window = regions(poor=recall(3, 12), **{f"r{at}": recall(70) for at in range(11)})
+    assert statuses(RECALL | {"for_each": "region"}, window) == ["watch"]
+
+
+def test_a_group_under_the_minimum_is_on_watch_when_its_whole_interval_is_beyond_the_limit():
+    rule = RECALL | {"for_each": "region"}
+    assert statuses(rule, regions(north=recall(70), isle=recall(0, 9))) == ["watch"]
+    assert statuses(rule, regions(isle=recall(0, 9))) == ["unknown"]
+
+
+@given(st.lists(st.tuples(st.integers(0, 40), st.integers(0, 40)), min_size=1, max_size=20))
+def test_a_pass_never_quotes_a_figure_beyond_its_limit(weeks):
+    [verdict] = verdicts(RECALL, *(recall(caught, caught + missed) for caught, missed in weeks))
+    assert verdict.status != "pass" or verdict.value >= 0.6 - 1e-9
+
+
+@pytest.mark.parametrize(("caught", "status"), [(1, "pass"), (0, "breach")])
+def test_small_groups_are_pooled_as_far_back_as_it_takes(caught, status):
+    quiet, eventful = {"tn": 2}, {"tp": caught, "fn": 1 - caught, "tn": 1}
+    windows = [regions(north=each, south=each) for each in (quiet, eventful)] * 40
+    judged = verdicts(RECALL | {"for_each": "region"}, *windows)
+    assert {(each.status, each.windows > 16) for each in judged} == {(status, True)}
+
+
+def test_old_windows_do_not_speak_for_a_large_group_that_has_stopped_having_events():
+    assert window_status(verdicts(RECALL, recall(70), *[{"tn": 1000}] * 17)) == "unknown"

@@ -48,6 +48,11 @@ class GroupStats:
 Evidence = dict[GroupKey, GroupStats]
 
 
+def _earlier_rows(by_lag: np.ndarray, windows: int) -> np.ndarray:
+    """An entity's rows in that many earlier windows. Past the lags that were counted, it recurs as it did in them."""
+    return np.asarray(by_lag[:, :windows].sum(axis=1) * max(windows / by_lag.shape[1], 1))
+
+
 def spread(repeats: Sequence[tuple[int, np.ndarray]]) -> float:
     """The design effect if an entity's rows were copies of one another: rows per entity, as a row sees it.
 
@@ -55,7 +60,7 @@ def spread(repeats: Sequence[tuple[int, np.ndarray]]) -> float:
     entity's many rows among everyone else's few.
     """
     rows = sum(table[:, 0] for _, table in repeats)
-    pairs = sum(table[:, 1] + 2 * table[:, 2 : 2 + before].sum(axis=1) for before, table in repeats)
+    pairs = sum(table[:, 1] + 2 * _earlier_rows(table[:, 2:], before) for before, table in repeats)
     return float(np.max(pairs / np.maximum(rows, 1), initial=1.0)) if repeats else 1.0
 
 
