@@ -4,26 +4,34 @@ import math
 import random
 from datetime import date, timedelta
 
-MONTHS, ROWS = 6, 1_000
+MONTHS = 6
+ROWS = 1_000
 
 
 def simulated_files() -> dict[str, str]:
     """By file name. From the fifth month, events are more common than the scores say."""
-    rng, start = random.Random(0), date(2025, 1, 1)
+    rng = random.Random(0)
+    start = date(2025, 1, 1)
 
     def row(shift: float) -> tuple[str, int]:
-        income, region = rng.gauss(0, 1), rng.choice(["north", "south"])
-        score, risk = (1 / (1 + math.exp(2 + 1.2 * income - more)) for more in (0, shift))
+        income = rng.gauss(0, 1)
+        region = rng.choice(["north", "south"])
+        score = 1 / (1 + math.exp(2 + 1.2 * income))
+        risk = 1 / (1 + math.exp(2 + 1.2 * income - shift))
         return f"{score:.4f},{income:.2f},{region}", int(rng.random() < risk)
 
-    days = [at * 181 // (MONTHS * ROWS) for at in range(MONTHS * ROWS)]
-    live, reference = [row(0.9 * (day >= 120)) for day in days], [row(0) for _ in range(3 * ROWS)]
-    tables = {
-        "predictions": [
-            "id,scored_at,score,income,region",
-            *(f"{at},{start + timedelta(day)},{live[at][0]}" for at, day in enumerate(days)),
-        ],
-        "outcomes": ["id,outcome", *(f"{at},{outcome}" for at, (_, outcome) in enumerate(live))],
-        "reference": ["score,income,region,outcome", *(f"{scored},{outcome}" for scored, outcome in reference)],
-    }
+    predictions = ["id,scored_at,score,income,region"]
+    outcomes = ["id,outcome"]
+    for at in range(MONTHS * ROWS):
+        day = at * 181 // (MONTHS * ROWS)
+        scored, outcome = row(shift=0.9 if day >= 120 else 0)
+        predictions.append(f"{at},{start + timedelta(day)},{scored}")
+        outcomes.append(f"{at},{outcome}")
+
+    reference = ["score,income,region,outcome"]
+    for _ in range(3 * ROWS):
+        scored, outcome = row(shift=0)
+        reference.append(f"{scored},{outcome}")
+
+    tables = {"predictions": predictions, "outcomes": outcomes, "reference": reference}
     return {f"simulated/{name}.csv": "\n".join(lines) + "\n" for name, lines in tables.items()}

@@ -23,8 +23,10 @@ def write_project(folder: Path) -> list[Path]:
     }
     texts |= {Path(name): text for name, text in simulated_files().items()}
     for kind in ("policies", "expectations"):
-        files = sorted(path for path in starters(kind).rglob("*") if path.is_file())
-        texts |= {kind / path.relative_to(starters(kind)): path.read_text(encoding="utf-8") for path in files}
+        source = starters(kind)
+        for path in sorted(source.rglob("*")):
+            if path.is_file():
+                texts[kind / path.relative_to(source)] = path.read_text(encoding="utf-8")
     written = [folder / name for name in texts if not (folder / name).exists()]
     try:
         for path in written:

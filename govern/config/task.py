@@ -38,7 +38,7 @@ class Source(Strict):
         given = {key for key in ("path", "url", "table", "query") if getattr(self, key)}
         if given not in ({"path"}, {"url", "table"}, {"url", "query"}):
             raise ValueError("give a file path, or `url` with either `table` or `query`")
-        if self.changed if self.path else self.sheet:
+        if (self.path and self.changed) or (not self.path and self.sheet):
             raise ValueError("`changed` is for a database, and `sheet` is for a workbook")
         return self
 
@@ -90,8 +90,10 @@ def _cuts(value: Any) -> list[Any]:
     for part in listed(value):
         if isinstance(part, dict) and not isinstance(part.get("column"), str):
             cuts += [{"column": column, "edges": listed(edges)} for column, edges in part.items()]
+        elif isinstance(part, Cut | dict):
+            cuts.append(part)
         else:
-            cuts.append(part if isinstance(part, Cut | dict) else {"column": part})
+            cuts.append({"column": part})
     return cuts
 
 
@@ -170,34 +172,47 @@ class Task(Strict):
             raise ValueError(
                 f"threshold {self.threshold:g} is outside 0 to 1. If scores are ranks, say so (score_kind)"
             )
-        named = self.columns
-        if self.match_outcomes_by == "entity" and not (
-            named.entity and named.outcome_time and named.time and (self.horizon or self.outcomes_final_after)
-        ):
-            raise ValueError(
-                "matching outcomes by entity needs the columns `entity`, `time` and `outcome_time`, and a `horizon`"
-            )
-        if self.horizon and self.outcomes_final_after is not None and self.horizon > self.outcomes_final_after:
-            raise ValueError("outcomes cannot be final before the `horizon` has passed")
-        for cut in (
-            cut for cuts in self.subgroups for cut in cuts if not cut.edges and cut.column in (named.id, named.entity)
-        ):
-            raise ValueError(f"subgroup '{cut.column}' identifies rows or people. An id is no subgroup")
+        self._check_outcome_settings()
+        self._check_subgroups()
         if self.review_band and self.review_band[0] >= self.review_band[1]:
             raise ValueError("review_band should be [lower score, higher score]")
-        binary = [
-            key
-            for key in ("positive", "positives_only", "threshold", "capacity", "review_band", "profits")
-            if getattr(self, key)
-        ]
-        if self.classes and (binary or not self.probabilities):
-            raise ValueError(f"'{binary[0] if binary else 'score_kind: rank'}' needs a single score column")
-        if self.costs and bool(self.classes) != bool(self.costs.matrix):
-            raise ValueError("costs take a `matrix` when there is a score for each class, and only then")
-        for actual, row in (self.costs.matrix or {}).items() if self.costs else ():
-            if unknown := {actual, *row} - set(self.classes):
-                raise ValueError(f"the cost matrix names '{min(unknown)}', which is not one of the classes")
+        if self.classes:
+            self._refuse_binary_settings()
+        if self.costs:
+            self._check_cost_matrix(self.costs)
         return self
+
+    def _check_outcome_settings(self) -> None:
+        if self.match_outcomes_by == "entity":
+            has_columns = self.columns.entity and self.columns.outcome_time and self.columns.time
+            has_horizon = self.horizon or self.outcomes_final_after
+            if not (has_columns and has_horizon):
+                raise ValueError(
+                    "matching outcomes by entity needs the columns `entity`, `time` and `outcome_time`, and a `horizon`"
+                )
+        if self.horizon and self.outcomes_final_after is not None and self.horizon > self.outcomes_final_after:
+            raise ValueError("outcomes cannot be final before the `horizon` has passed")
+
+    def _check_subgroups(self) -> None:
+        for cuts in self.subgroups:
+            for cut in cuts:
+                if not cut.edges and cut.column in (self.columns.id, self.columns.entity):
+                    raise ValueError(f"subgroup '{cut.column}' identifies rows or people. An id is no subgroup")
+
+    def _refuse_binary_settings(self) -> None:
+        for key in ("positive", "positives_only", "threshold", "capacity", "review_band", "profits"):
+            if getattr(self, key):
+                raise ValueError(f"'{key}' needs a single score column")
+        if not self.probabilities:
+            raise ValueError("'score_kind: rank' needs a single score column")
+
+    def _check_cost_matrix(self, costs: Costs) -> None:
+        if bool(self.classes) != bool(costs.matrix):
+            raise ValueError("costs take a `matrix` when there is a score for each class, and only then")
+        for actual, row in (costs.matrix or {}).items():
+            unknown = {actual, *row} - set(self.classes)
+            if unknown:
+                raise ValueError(f"the cost matrix names '{min(unknown)}', which is not one of the classes")
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -218,8 +233,14 @@ class Task(Strict):
 
     @property
     def money_columns(self) -> list[str]:
-        amounts = [value for cells in (self.costs, self.profits) if cells for _, value in cells]
-        return [amount.column for amount in amounts if isinstance(amount, Amount) and amount.column]
+        columns = []
+        for cells in (self.costs, self.profits):
+            if cells is None:
+                continue
+            for _, amount in cells:
+                if isinstance(amount, Amount) and amount.column:
+                    columns.append(amount.column)
+        return columns
 
     @property
     def number_columns(self) -> list[str]:

@@ -20,6 +20,9 @@ DAYS = {
     "quarter": 92,
     "year": 365.25,
 }
+# "m" is left out, since it could be a minute or a month.
+ABBREVIATIONS = {"s": "second", "h": "hour", "d": "day", "w": "week", "q": "quarter", "y": "year"}
+MOST_DAYS = 36_525
 
 
 def number(value: Any) -> float:
@@ -37,16 +40,19 @@ def duration(value: Any) -> timedelta:
     if isinstance(value, timedelta):
         return value
     match = re.fullmatch(r"(\d{1,5}(?:\.\d+)?) *([a-z]+?)s?", str(value).strip().lower())
-    units = [unit for unit in DAYS if match and (match[2] == unit or match[2] == unit[0] != "m")]
-    if not match or not units or float(match[1]) * DAYS[units[0]] > 36_525:
-        raise ValueError(f"'{value}' is not a length of time such as '60 days' or '2 years'")
-    days = float(match[1]) * DAYS[units[0]]
-    return timedelta(days=int(days) if units[0] == "year" else days)
+    if match:
+        unit = ABBREVIATIONS.get(match[2], match[2])
+        if unit in DAYS:
+            days = float(match[1]) * DAYS[unit]
+            if days <= MOST_DAYS:
+                return timedelta(days=int(days) if unit == "year" else days)
+    raise ValueError(f"'{value}' is not a length of time such as '60 days' or '2 years'")
 
 
 def in_days(length: timedelta) -> str:
     days = length / timedelta(days=1)
-    return f"{days:.10g} day{'s' * (days != 1)}"
+    unit = "day" if days == 1 else "days"
+    return f"{days:.10g} {unit}"
 
 
 def label(value: Any) -> str:
@@ -54,7 +60,9 @@ def label(value: Any) -> str:
     if isinstance(value, dict | list) or value is None:
         raise ValueError("should be one value")
     text = unicodedata.normalize("NFC", str(value).strip())
-    return text.lower() if type(value).__name__ == "bool" else re.sub(r"^(-?\d+)\.0+$", r"\1", text)
+    if type(value).__name__ == "bool":  # by name, so that NumPy's counts too
+        return text.lower()
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", text)
 
 
 def listed(value: Any) -> Any:
@@ -62,7 +70,8 @@ def listed(value: Any) -> Any:
 
 
 def beside_file(path: Path | str, info: ValidationInfo) -> Path:
-    return ((info.context or {}).get("base", Path.cwd()) / Path(path).expanduser()).absolute()
+    base = (info.context or {}).get("base", Path.cwd())
+    return (base / Path(path).expanduser()).absolute()
 
 
 Number = Annotated[float, BeforeValidator(number, json_schema_input_type=float | str)]

@@ -49,8 +49,8 @@ class Document:
         try:
             return model.model_validate(self.data, context={"base": self.path.parent})
         except ValidationError as error:
-            found = sorted(explain(error, model), key=lambda item: self.lines.get(item[0], 0))
-            raise InputError("\n".join(self.problem(*item) for item in found)) from None
+            complaints = sorted(explain(error, model), key=lambda item: self.lines.get(item[0], 0))
+            raise InputError("\n".join(self.problem(place, message) for place, message in complaints)) from None
 
 
 def parse_arguments(model: type[Model], arguments: Mapping[str, Any]) -> Model:
@@ -71,11 +71,13 @@ def shown(path: Path | str) -> str:
 
 def read(path: Path, *, environment: bool = False) -> Document:
     """Read YAML 1.2, in which `yes` and `NO` are text. With `environment`, fill in each `${NAME}`."""
+    text = ""
     try:
         if path.stat().st_size > limits.YAML_BYTES:
             raise InputError(f"{shown(path)}: larger than the limit of {limits.YAML_BYTES:,} bytes for a YAML file.")
-        document = Document(path, path.read_text(encoding="utf-8-sig"))
-        document.data = _plain(YAML().load(document.text), (), document, environment)
+        text = path.read_text(encoding="utf-8-sig")
+        document = Document(path, text)
+        document.data = _plain(YAML().load(text), (), document, environment)
     except OSError as error:
         raise InputError(f"{shown(path)}: {error.strerror}.") from None
     except UnicodeDecodeError:
@@ -85,19 +87,36 @@ def read(path: Path, *, environment: bool = False) -> Document:
     except (YAMLError, ValueError) as error:
         if isinstance(error, InputError):
             raise
-        # The parser's own text quotes the line, which may hold a secret.
-        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or "not readable"
-        if isinstance(error, DuplicateKeyError):
-            problem = problem.split(" with value")[0].replace("found duplicate", "repeated")
-        elif "character '\\t'" in problem:
-            problem = "found a tab. Indent with spaces"
-        elif mark and (odd := re.search("[:-]\u00a0|^ *\u00a0", document.text, re.M)):
-            line = document.text.count("\n", 0, odd.start()) + 1
-            problem += f". Line {line} has a no-break space: retype it as a plain one"
-        raise InputError(f"{shown(path)}:{mark.line + 1 if mark else 1}: not valid YAML: {problem}.") from None
+        raise InputError(_syntax_problem(error, path, text)) from None
     if not isinstance(document.data, dict):
         raise InputError(document.problem((), "expected settings written as `key: value` lines."))
     return document
+
+
+def _syntax_problem(error: Exception, path: Path, text: str) -> str:
+    # The parser's own text quotes the line, which may hold a secret.
+    problem = getattr(error, "problem", None) or "not readable"
+    mark = getattr(error, "problem_mark", None)
+    if isinstance(error, DuplicateKeyError):
+        problem = problem.split(" with value")[0].replace("found duplicate", "repeated")
+    elif "character '\\t'" in problem:
+        problem = "found a tab. Indent with spaces"
+    elif mark and (odd_space := re.search("[:-]\u00a0|^ *\u00a0", text, re.M)):
+        odd_line = text.count("\n", 0, odd_space.start()) + 1
+        problem += f". Line {odd_line} has a no-break space: retype it as a plain one"
+    line = mark.line + 1 if mark else 1
+    return f"{shown(path)}:{line}: not valid YAML: {problem}."
+
+
+def _children(node: Mapping[Any, Any] | list[Any]) -> Iterator[tuple[Any, str | int, Any]]:
+    """Each child's key as the parser has it, its name in a `Place`, and the child."""
+    if isinstance(node, list):
+        for at, child in enumerate(node):
+            yield at, at, child
+    else:
+        for key, child in node.items():
+            name = str(key).lower() if isinstance(key, bool) else str(key)
+            yield key, name, child
 
 
 def _plain(node: Any, place: Place, document: Document, environment: bool) -> Any:
@@ -106,34 +125,39 @@ def _plain(node: Any, place: Place, document: Document, environment: bool) -> An
     if isinstance(node, Mapping | list):
         marks = getattr(getattr(node, "lc", None), "data", None) or {}
         children = {}
-        for key, child in node.items() if isinstance(node, Mapping) else enumerate(node):
-            name = key if isinstance(node, list) else str(key).lower() if isinstance(key, bool) else str(key)
+        for key, name, child in _children(node):
             document.lines[*place, name] = marks[key][0] + 1 if key in marks else document.lines.get(place, 1)
             children[name] = _plain(child, (*place, name), document, environment)
         return children if isinstance(node, Mapping) else list(children.values())
     if isinstance(node, str) and environment:
-        for name in (name for name in VARIABLE.findall(node) if not os.environ.get(name)):
-            document.unset[place] = name
+        for variable in VARIABLE.findall(node):
+            if not os.environ.get(variable):
+                document.unset[place] = variable
         return VARIABLE.sub(lambda match: os.environ.get(match[1]) or match[0], str(node))
     if isinstance(node, bool | ScalarBoolean):
         return bool(node)
-    return next((kind(node) for kind in (str, int, float) if isinstance(node, kind)), node)
+    for kind in (str, int, float):
+        if isinstance(node, kind):
+            return kind(node)
+    return node
 
 
 def explain(error: ValidationError, model: type[BaseModel]) -> Iterator[tuple[Place, str]]:
     """Pydantic's complaints in plain words. They never quote a value, which may be a secret, unless asked to."""
     details = error.errors()
-    meant = {}
+    hints = {}
     for detail in details:
         if detail["type"] == "extra_forbidden":
-            meant[detail["loc"]] = suggest(detail["loc"][-1], _keys(model, detail["loc"][:-1]), shown=40)
+            hints[detail["loc"]] = suggest(detail["loc"][-1], _keys(model, detail["loc"][:-1]), shown=40)
     for detail in details:
-        place, kind = detail["loc"], detail["type"]
+        place = detail["loc"]
+        kind = detail["type"]
         key = next((part for part in reversed(place) if isinstance(part, str)), "")
         if kind == "extra_forbidden":
-            yield place, f"unknown key '{key}'. {meant[place]}"
+            yield place, f"unknown key '{key}'. {hints[place]}"
         elif kind == "missing":
-            if not any(at[:-1] == place[:-1] and f"'{key}'" in hint for at, hint in meant.items()):
+            misspelled = any(at[:-1] == place[:-1] and f"'{key}'" in hint for at, hint in hints.items())
+            if not misspelled:
                 yield place, f"'{key}' is required."
         elif kind == "too_short" and detail["input"]:
             continue  # its items are there, and have complaints of their own
@@ -145,7 +169,11 @@ def explain(error: ValidationError, model: type[BaseModel]) -> Iterator[tuple[Pl
         else:
             message = detail["msg"].removeprefix("Value error, ").replace("Input should be", "should be")
             message = re.sub(r"a valid dictionary.*", "`key: value` settings", message).replace("valid tuple", "list")
-            yield place, f"{key}: " * bool(key) + message + "." * (message[-1] not in ".?")
+            if message[-1] not in ".?":
+                message += "."
+            if key:
+                message = f"{key}: {message}"
+            yield place, message
 
 
 def _models(annotation: Any) -> Iterator[type[BaseModel]]:

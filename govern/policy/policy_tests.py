@@ -56,30 +56,38 @@ class Counts(Strict):
             raise ValueError("`expected` is more than the number of rows")
         return self
 
+    def _levels(self, threshold: float) -> list[tuple[float, bool, int, int]]:
+        """Each score, whether it is flagged, and how many events and others have it."""
+        if self.scores:
+            return [(level.score, level.score >= threshold, level.events, level.others) for level in self.scores]
+        all_events = self.tp + self.fn
+        expected = all_events if self.expected is None else self.expected
+        levels = []
+        for flagged, events, others in ((False, self.fn, self.tn), (True, self.tp, self.fp)):
+            if all_events:
+                event_rate = events / max(events + others, 1)
+                score = min(event_rate * expected / all_events, 1.0)
+            else:
+                score = expected / max(self.fp + self.tn, 1)
+            levels.append((score, flagged, events, others))
+        return levels
+
+    def _histogram(self, threshold: float) -> np.ndarray:
+        """Sorted lines of score, label, flagged and count. Unlabelled rows take the first level's score."""
+        levels = self._levels(threshold)
+        lines = []
+        for score, flagged, events, others in levels:
+            if events:
+                lines.append((score, 1, flagged, events))
+            if others:
+                lines.append((score, 0, flagged, others))
+        if self.unlabelled:
+            lines.append((levels[0][0], -1, False, self.unlabelled))
+        return np.array(sorted(lines), float).reshape(-1, 4)
+
     def tally(self, threshold: float) -> GroupStats:
         """Without `scores`, flagged rows share one score and the others another, which add up to `expected`."""
-        levels = [(each.score, each.score >= threshold, each.events, each.others) for each in self.scores]
-        if not levels:
-            cells, events = ((False, self.fn, self.tn), (True, self.tp, self.fp)), self.tp + self.fn
-            wanted, rows = events if self.expected is None else self.expected, max(events + self.fp + self.tn, 1)
-            levels = [
-                (
-                    min(hits / max(hits + misses, 1) * wanted / events, 1.0) if events else wanted / rows,
-                    flagged,
-                    hits,
-                    misses,
-                )
-                for flagged, hits, misses in cells
-            ]
-        lines = [
-            (score, label, flagged, count)
-            for score, flagged, *counts in levels
-            for label, count in zip((1, 0), counts, strict=True)
-        ]
-        table = np.array(
-            sorted(line for line in [*lines, (levels[0][0], -1, False, self.unlabelled)] if line[3]), float
-        ).reshape(-1, 4)
-        score, label, flagged, count = table.T
+        score, label, flagged, count = self._histogram(threshold).T
         extra = {
             f"flag {name}": np.full(len(score), min(raised / max(count.sum(), 1), 1))
             for name, raised in self.flags.items()
@@ -97,17 +105,17 @@ class Given(Counts):
 
     def evidence(self, threshold: float) -> Evidence:
         """All rows are the first subgroup's together, unless they have counts of their own."""
-        found: Evidence = {(): self.tally(threshold)}
-        found |= {
-            ((column, value),): each.tally(threshold)
-            for column, values in self.groups.items()
-            for value, each in values.items()
-        }
-        if not len(found[()].samples[0]) and (
-            first := [tally.samples[0] for key, tally in found.items() if key and key[0][0] == next(iter(self.groups))]
-        ):
-            found[()] = GroupStats((merge(first, 1.0),), found[()].bins)
-        return found
+        whole = self.tally(threshold)
+        evidence: Evidence = {(): whole}
+        for column, values in self.groups.items():
+            for value, counts in values.items():
+                evidence[((column, value),)] = counts.tally(threshold)
+        if self.groups and not len(whole.samples[0]):
+            first_column = next(iter(self.groups))
+            parts = [evidence[((first_column, value),)].samples[0] for value in self.groups[first_column]]
+            if parts:
+                evidence[()] = GroupStats((merge(parts, 1.0),), whole.bins)
+        return evidence
 
 
 class PolicyTest(Strict):
@@ -119,9 +127,11 @@ class PolicyTest(Strict):
     @model_validator(mode="after")
     def _statuses(self) -> Self:
         wanted = list(self.expect.values()) if isinstance(self.expect, dict) else [self.expect]
-        for status in (each for one in wanted for each in (one.values() if isinstance(one, dict) else [one])):
-            if status not in ORDER:
-                raise ValueError(f"'{status}' is no status. {suggest(status, ORDER)}")
+        for for_rule in wanted:
+            statuses = list(for_rule.values()) if isinstance(for_rule, dict) else [for_rule]
+            for status in statuses:
+                if status not in ORDER:
+                    raise ValueError(f"'{status}' is no status. {suggest(status, ORDER)}")
         if not wanted:
             raise ValueError("`expect` is empty")
         return self
@@ -140,86 +150,83 @@ class PolicyTestResult:
     failures: list[str]
 
 
-def _verdicts(case: PolicyTest, policy: Policy, task: Task) -> list[Verdict]:
-    threshold = 0.5 if task.threshold is None else task.threshold
-    columns = tuple(
-        (Cut(column=name),) for name in dict.fromkeys(name for each in case.windows for name in each.groups)
-    )
+def _fitted(policy: Policy, case: PolicyTest) -> Policy:
+    """The policy with "every subgroup" spelled out as the case's columns, and with no bands."""
+    columns = dict.fromkeys(name for given in case.windows for name in given.groups)
     rules = []
     for rule in policy.rules:
-        each = [
-            found
-            for cuts in rule.for_each
-            for found in (
-                columns
-                if cuts[0].column in (EVERY_SUBGROUP, EVERY_PROTECTED)
-                else [tuple(Cut(column=cut.column) for cut in cuts)]
-            )
-        ]
-        rules += [rule.model_copy(update={"for_each": tuple(each)})] * bool(each or not rule.for_each)
-    policy = policy.model_copy(update={"rules": tuple(rules)})
+        subgroups: list[tuple[Cut, ...]] = []
+        for cuts in rule.for_each:
+            if cuts[0].column in (EVERY_SUBGROUP, EVERY_PROTECTED):
+                subgroups += [(Cut(column=name),) for name in columns]
+            else:
+                subgroups.append(tuple(Cut(column=cut.column) for cut in cuts))
+        if subgroups or not rule.for_each:
+            rules.append(rule.model_copy(update={"for_each": tuple(subgroups)}))
+    return policy.model_copy(update={"rules": tuple(rules)})
+
+
+def _window_evidence(given: Given, window: Window, policy: Policy, threshold: float) -> WindowEvidence:
+    evidence = given.evidence(threshold)
+    facts: list[tuple[str, GroupKey, int]] = [("rows", key, tally.samples[0].n) for key, tally in evidence.items()]
+    facts.append(("failed_expectations", (), given.failed_expectations))
+    figures: Figures = {(name, key, None): Measurement(name, key, value=value, n=value) for name, key, value in facts}
+    sample = evidence[()].samples[0]
+    thin = "too few predictions have an outcome" if sample.known.n < policy.min_coverage * sample.n else None
+    return WindowEvidence(window, {} if given.quarantined else evidence, figures, given.final, given.quarantined, thin)
+
+
+def _verdicts(case: PolicyTest, policy: Policy, task: Task) -> list[Verdict]:
+    threshold = 0.5 if task.threshold is None else task.threshold
+    period = task.window or "month"
+    policy = _fitted(policy, case)
     version = Version(task, threshold, case.reference.evidence(threshold) if case.reference else None)
-    window, seen, verdicts = (
-        Window.starting(datetime(2024, 1, 1), task.window or "month"),
-        list[WindowEvidence](),
-        list[Verdict](),
-    )
-    for given in (each for each in case.windows for _ in range(each.repeat)):
-        evidence = given.evidence(threshold)
-        facts: list[tuple[str, GroupKey, int]] = [("rows", key, tally.samples[0].n) for key, tally in evidence.items()]
-        facts.append(("failed_expectations", (), given.failed_expectations))
-        figures: Figures = {
-            (name, key, None): Measurement(name, key, value=value, n=value) for name, key, value in facts
-        }
-        known = evidence[()].samples[0]
-        thin = "too few predictions have an outcome" if known.known.n < policy.min_coverage * known.n else None
-        seen = [
-            *seen,
-            WindowEvidence(
-                window, {} if given.quarantined else evidence, figures, given.final, given.quarantined, thin
-            ),
-        ]
-        verdicts, window = judge(policy, version, seen, verdicts), Window.starting(window.end, task.window or "month")
+    window = Window.starting(datetime(2024, 1, 1), period)
+    history: list[WindowEvidence] = []
+    verdicts: list[Verdict] = []
+    for given in case.windows:
+        for _ in range(given.repeat):
+            history = [*history, _window_evidence(given, window, policy, threshold)]
+            verdicts = judge(policy, version, history, verdicts)
+            window = Window.starting(window.end, period)
     return verdicts
+
+
+def _is_about(verdict: Verdict, group: str) -> bool:
+    values = [value for _, value in verdict.subgroup]
+    return group in (verdict.feature, describe(verdict.subgroup), *values)
 
 
 def _failures(
     case: PolicyTest, policy: Policy, verdicts: list[Verdict], period: str, document: Document, at: int
 ) -> Iterator[str]:
-    place, judged = ("cases", at, "expect"), by_rule(verdicts)
+    place = ("cases", at, "expect")
+    judged = by_rule(verdicts)
     if not isinstance(case.expect, dict):
-        if (status := window_status(verdicts)) != case.expect:
-            each = ", ".join(f"'{name}' is {rule_status(found)}" for name, found in judged.items())
-            yield document.problem(place, f"expected {case.expect}, got {status}: {each}.")
+        status = window_status(verdicts)
+        if status != case.expect:
+            statuses = ", ".join(f"'{name}' is {rule_status(own)}" for name, own in judged.items())
+            yield document.problem(place, f"expected {case.expect}, got {status}: {statuses}.")
         return
     for name, wanted in case.expect.items():
-        if not (rule := policy.rule(name)):
-            raise InputError(
-                document.problem(
-                    (*place, name),
-                    f"the policy has no rule '{name}'. {suggest(name, (each.name for each in policy.rules))}",
-                )
-            )
-        for group, status in wanted.items() if isinstance(wanted, dict) else [(None, wanted)]:
-            own = [
-                each
-                for each in judged.get(name, ())
-                if group in (None, each.feature, describe(each.subgroup), *(value for _, value in each.subgroup))
-            ]
+        rule = policy.rule(name)
+        if not rule:
+            hint = suggest(name, (each.name for each in policy.rules))
+            raise InputError(document.problem((*place, name), f"the policy has no rule '{name}'. {hint}"))
+        wanted_by_group = wanted if isinstance(wanted, dict) else {None: wanted}
+        for group, status in wanted_by_group.items():
+            own = [verdict for verdict in judged.get(name, ()) if group is None or _is_about(verdict, group)]
             if group and not own:
-                raise InputError(
-                    document.problem((*place, name), f"the last window has no group '{group}' under '{name}'.")
-                )
-            if rule_status(own) != status:
-                why = (
-                    wording.sentence(rule, wording.most_telling(rule, own)[0], period)
-                    if own
-                    else "The case gives it no groups."
-                )
-                yield document.problem(
-                    (*place, name),
-                    f"'{name}'{f' for {group}' if group else ''}: expected {status}, got {rule_status(own)}. {why}",
-                )
+                message = f"the last window has no group '{group}' under '{name}'."
+                raise InputError(document.problem((*place, name), message))
+            if rule_status(own) == status:
+                continue
+            if own:
+                why = wording.sentence(rule, wording.most_telling(rule, own)[0], period)
+            else:
+                why = "The case gives it no groups."
+            subject = f"'{name}' for {group}" if group else f"'{name}'"
+            yield document.problem((*place, name), f"{subject}: expected {status}, got {rule_status(own)}. {why}")
 
 
 def run_cases(path: Path) -> Iterator[PolicyTestResult]:
@@ -231,6 +238,6 @@ def run_cases(path: Path) -> Iterator[PolicyTestResult]:
     except InputError as error:
         raise InputError(document.problem(("settings",), str(error))) from None
     for at, case in enumerate(file.cases):
-        yield PolicyTestResult(
-            case.name, list(_failures(case, policy, _verdicts(case, policy, task), file.window, document, at))
-        )
+        verdicts = _verdicts(case, policy, task)
+        failures = list(_failures(case, policy, verdicts, file.window, document, at))
+        yield PolicyTestResult(case.name, failures)

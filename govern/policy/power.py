@@ -33,60 +33,88 @@ def _supposing(
     rule: Rule, span: Span, history: History, key: GroupKey, about: str | None
 ) -> Callable[[float], Estimate]:
     """The estimate that the same rows would give if its value were another. A share's noise depends on that value."""
-    found, classes = span.estimate, history.version.task.classes
-    sample = history.group(key, tuple(span.windows)).tally.samples[classes.index(about) if about in classes else 0]
+    classes = history.version.task.classes
+    class_number = classes.index(about) if about in classes else 0
+    sample = history.group(key, tuple(span.windows)).tally.samples[class_number]
     rows = sample.known if rule.needs_outcomes else sample
     if rule.limit.kind != "value" or not (METRICS[rule.metric].percent or rule.metric == "observed_to_expected"):
-        return found.at
+        return span.estimate.at
     scale = rows.sum(rows.score) / rows.total if rule.metric == "observed_to_expected" else 1.0
-    trials = found.n * rows.effective / rows.n
-    return lambda value: Estimate(share := min(value * scale, 1), found.n, partial(clopper_pearson, share, trials)).map(
-        lambda end: end / scale
-    )
+    trials = span.estimate.n * rows.effective / rows.n
+
+    def estimate_at(value: float) -> Estimate:
+        share = min(value * scale, 1)
+        estimate = Estimate(share, span.estimate.n, partial(clopper_pearson, share, trials))
+        return estimate.map(lambda end: end / scale)
+
+    return estimate_at
+
+
+def _possible_range(rule: Rule) -> tuple[float, float]:
+    """The least and the most that the figure under the rule's limit can be."""
+    if rule.limit.kind == "ratio":
+        return 0.0, 1.0
+    if rule.limit.kind == "relative change":
+        return -1.0, math.inf
+    floor, ceiling = (0.0, 1.0) if METRICS[rule.metric].percent else RANGES.get(rule.metric, (-math.inf, math.inf))
+    if rule.limit.kind == "value":
+        return floor, ceiling
+    return floor - ceiling, ceiling - floor
 
 
 def _mildest(rule: Rule, supposing: Callable[[float], Estimate], tail: float) -> list[float]:
-    limit, found = rule.limit, []
-    floor, ceiling = (0.0, 1.0) if METRICS[rule.metric].percent else RANGES.get(rule.metric, (-math.inf, math.inf))
-    if limit.kind != "value":
-        floor, ceiling = {"ratio": (0.0, 1.0), "relative change": (-1.0, math.inf)}.get(
-            limit.kind, (floor - ceiling, ceiling - floor)
-        )
+    limit = rule.limit
+    floor, ceiling = _possible_range(rule)
+    mildest = []
     for edge, end in ((limit.low, floor), (limit.high, ceiling)):
         if math.isinf(edge):
             continue
-        near, far = edge, end if math.isfinite(end) else math.copysign(1e9, end)
-        if crosses(supposing(far), limit, tail):
-            for _ in range(60):
-                middle = (near + far) / 2
-                near, far = (near, middle) if crosses(supposing(middle), limit, tail) else (middle, far)
-            found.append(far)
-    return found
+        near = edge
+        far = end if math.isfinite(end) else math.copysign(1e9, end)
+        if not crosses(supposing(far), limit, tail):
+            continue
+        for _ in range(60):
+            middle = (near + far) / 2
+            if crosses(supposing(middle), limit, tail):
+                far = middle
+            else:
+                near = middle
+        mildest.append(far)
+    return mildest
+
+
+def _detectable(rule: Rule, history: History, key: GroupKey, about: str | None, tail: float) -> DetectableEffect:
+    def mildest_in(span: Span | NotJudged) -> list[float]:
+        if isinstance(span, NotJudged):
+            return []
+        return _mildest(rule, _supposing(rule, span, history, key, about), tail)
+
+    spans = history.spans(rule, key, about, None, tail)
+    longest = spans[-1]
+    in_one_window = mildest_in(spans[0])
+    in_longest_span = mildest_in(longest)
+    if in_longest_span:
+        reason = None
+    elif isinstance(longest, NotJudged):
+        reason = longest.reason
+    else:
+        reason = "no possible value would be clear of chance"
+    return DetectableEffect(rule.name, key, about, in_one_window, in_longest_span, reason)
 
 
 def reaches(policy: Policy, version: Version, windows: Sequence[WindowEvidence]) -> Iterator[DetectableEffect]:
     """`windows` are recent, final and valid. If there are too few, they are repeated to fill the longest span."""
-    filled, window = [], windows[-1].window
+    filled = []
+    window = windows[-1].window
     for at in range(-SPANS[-1], 0):
         window = Window.starting(window.end, version.task.window or "month")
         filled.append(replace(windows[at % len(windows)], window=window))
     history = History(version, filled)
-    for rule in (rule for rule in policy.rules if rule.budgeted):
+    for rule in policy.rules:
+        if not rule.budgeted:
+            continue
         keys = history.groups(rule)
         subjects = [(key, about) for key in keys for about in history.subjects(rule, key)]
         tail = breach_tail(policy, version, tests_of(rule, len(subjects), len(keys)))
         for key, about in subjects:
-            spans = history.spans(rule, key, about, None, tail)
-            first, last = spans[0], spans[-1]
-            one, longest = (
-                [] if isinstance(span, NotJudged) else _mildest(rule, _supposing(rule, span, history, key, about), tail)
-                for span in (first, last)
-            )
-            reason = (
-                None
-                if longest
-                else last.reason
-                if isinstance(last, NotJudged)
-                else "no possible value would be clear of chance"
-            )
-            yield DetectableEffect(rule.name, key, about, one, longest, reason)
+            yield _detectable(rule, history, key, about, tail)
