@@ -78,7 +78,9 @@ def order(db: sql.Database, table: Table, name: str, task: Task) -> str | None:
 
 def refuse_unreadable(db: sql.Database, table: Table, name: str, read: str, *, blank_is_fine: bool = False) -> None:
     column = table.columns[name]
-    where = f"{read} IS NULL" + f" AND NOT {casts.blank(column)}" * blank_is_fine
+    where = f"{read} IS NULL"
+    if blank_is_fine:
+        where += f" AND NOT {casts.blank(column)}"
     for file, value in db.execute(
         f"SELECT file, {column.sql}::VARCHAR FROM {table.relation} WHERE {where} LIMIT 1"
     ).fetchall():

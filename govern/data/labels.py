@@ -26,13 +26,13 @@ def values(db: sql.Database, table: Table, name: str) -> dict[str, int]:
     """The column's values as written, with their counts, most common first."""
     raw = table.columns[name].sql
     with sql.reading(table.label):
-        found = db.execute(
+        counts = db.execute(
             f"SELECT {raw}::VARCHAR, count(*) AS n FROM {table.relation} WHERE {raw} IS NOT NULL "
             f"GROUP BY {raw} ORDER BY n DESC, 1 LIMIT {MOST_VALUES + 1}"
         ).fetchall()
-    if len(found) > MOST_VALUES:
+    if len(counts) > MOST_VALUES:
         raise InputError(f"{table.label}: column '{name}' holds over {MOST_VALUES:,} different values, so not labels.")
-    return dict(found)
+    return dict(counts)
 
 
 @dataclass(frozen=True)
@@ -77,14 +77,16 @@ def resolve(task: Task, seen: Sequence[dict[str, int]], place: str) -> Labels:
         for common, _ in totals.most_common():
             spelled.setdefault(common, next(label(value) for value in counts if key(value) == common))
     declared = {key(name) for name in (*task.classes, *task.negative, task.positive or "1")}
-    spelled = {found: name for found, name in spelled.items() if found in declared or found not in casts.BLANKS}
+    spelled = {
+        label_key: name for label_key, name in spelled.items() if label_key in declared or label_key not in casts.BLANKS
+    }
     if task.classes:
         codes = {key(name): at for at, name in enumerate(task.classes)}
         if spelled and not set(spelled) & set(codes):
             raise InputError(f"{place} holds none of the classes named under `score`. {suggest('', spelled.values())}")
         return Labels(task.classes, codes, codes, UNKNOWN_LABEL)
     positive = key(task.positive or "1")
-    others = [found for found in spelled if found != positive]
+    others = [label_key for label_key in spelled if label_key != positive]
     if task.positive is None and others and others[0] != "0":
         raise InputError(f"{place} is not 0/1 or true/false, so set `positive`. {suggest('', spelled.values())}")
     # One class alone is a fair sample of a rare event, unless it looks like the positive label mistyped.

@@ -25,31 +25,33 @@ class Reading:
 
     def columns(self, table: Table) -> dict[str, str]:
         """SQL for `x0..`, the columns without a role, and for `unreadable`, the first that is not of its kind."""
-        found, broken = {}, ""
+        expressions, broken = {}, ""
         for at, (name, kind) in enumerate(self.kinds.items()):
             if column := table.columns.get(name):
-                found[f"x{at}"] = casts.value(column, kind)
+                expressions[f"x{at}"] = casts.value(column, kind)
                 if kind != "text" and not casts.is_number(column) and column.type != "BOOLEAN":
                     broken += f" WHEN x{at} IS NULL AND NOT {casts.blank(column)} THEN {at}"
-        return found | ({"unreadable": f"(CASE{broken} END)::SMALLINT"} if broken else {})
+        return expressions | ({"unreadable": f"(CASE{broken} END)::SMALLINT"} if broken else {})
 
     def roles(self, db: sql.Database, table: Table) -> dict[str, str]:
         named, has = self.task.columns, table.columns
-        found = {}
+        expressions = {}
         for at, name in enumerate(named.score.values()):
             score = casts.number(has[name])
             if self.task.score_kind == "percent":
                 score = f"{score} / CASE WHEN contains({has[name].sql}::VARCHAR, '%') THEN 1 ELSE 100 END"
-            found[f"score{at}"] = score
+            expressions[f"score{at}"] = score
         if named.decision in has:
-            found["decision"] = self.labels.decision(db, table, named.decision)
+            expressions["decision"] = self.labels.decision(db, table, named.decision)
         if named.weight in has:
-            found["weight"] = casts.number(has[named.weight])
+            expressions["weight"] = casts.number(has[named.weight])
         if named.treated in has:
-            found["treated"] = f"coalesce(lower({casts.identifier(has[named.treated])}) IN ({sql.texts(TRUE)}), false)"
+            expressions["treated"] = (
+                f"coalesce(lower({casts.identifier(has[named.treated])}) IN ({sql.texts(TRUE)}), false)"
+            )
         if named.version in has:
-            found["version"] = rf"regexp_replace({casts.identifier(has[named.version])}, '^[vV]\s*', '')"
-        return found
+            expressions["version"] = rf"regexp_replace({casts.identifier(has[named.version])}, '^[vV]\s*', '')"
+        return expressions
 
     def known_at(self, db: sql.Database, table: Table, whole: Table) -> str:
         """When each outcome became known; null where the log does not say. `table` is part of `whole`."""

@@ -30,8 +30,8 @@ class Rows:
         return self.roles[name].to_numpy() if name in self.roles.column_names else None
 
     def _matrix(self, prefix: str, width: int) -> np.ndarray:
-        found = [self.role(f"{prefix}{at}") for at in range(width)]
-        return np.array([column for column in found if column is not None]).T
+        columns = [self.role(f"{prefix}{at}") for at in range(width)]
+        return np.array([column for column in columns if column is not None]).T
 
     @cached_property
     def scores(self) -> np.ndarray:
@@ -69,12 +69,12 @@ class Rows:
 
     def truth(self, name: str) -> np.ndarray:
         column = self.columns[name]
-        found = (
+        is_true = (
             pc.not_equal(column, 0)
             if self.is_number(name)
             else pc.is_in(pc.utf8_lower(column.cast(pa.string())), pa.array(TRUE))
         )
-        return np.asarray(found.fill_null(False).to_numpy())
+        return np.asarray(is_true.fill_null(False).to_numpy())
 
     @cached_property
     def _categories(self) -> dict[str, tuple[np.ndarray, list[Any]]]:

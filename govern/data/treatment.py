@@ -20,7 +20,7 @@ def strata(rows: Rows, task: Task, treated: np.ndarray) -> np.ndarray:
 
     known = rows.columns.column_names
     cuts = dict.fromkeys(cut for cuts in task.subgroups for cut in cuts if cut.column in known)
-    decided = [found for found in [rows.role("decision")] if found is not None]
+    decided = [decision for decision in [rows.role("decision")] if decision is not None]
     inputs = np.column_stack([rows.scores, *decided, *(subgroups.split(rows, [cut])[0] for cut in cuts)])
     tree = DecisionTreeClassifier(
         min_samples_leaf=20, max_leaf_nodes=32, min_impurity_decrease=10 / len(rows), random_state=0
@@ -38,13 +38,15 @@ def untreated(rows: Rows, task: Task) -> tuple[Rows, str | None]:
     covered = (np.bincount(leaf, ~treated) >= FEWEST_CONTROLS) & (everyone <= MOST_WEIGHT * controls) & (controls > 0)
     # Where nobody can stand in for them, treated rows keep their weight, so that drift and volumes stay right.
     factor = np.where(covered[leaf], ~treated * (everyone / np.maximum(controls, 1e-300))[leaf], 1.0)
-    found = rows.with_roles(weight=weight * factor, label=np.where(treated, UNLABELLED, rows.label).astype(np.int8))
+    reweighted = rows.with_roles(
+        weight=weight * factor, label=np.where(treated, UNLABELLED, rows.label).astype(np.int8)
+    )
     uncovered = ~covered[leaf]
     if (uncovered & treated).mean() <= MOST_UNCOVERED:
-        return found, None
+        return reweighted, None
     left = int((uncovered & ~treated).sum())
     return (
-        found,
+        reweighted,
         f"too few control rows: {left:,} of {uncovered.sum():,} like those treated were left untreated. "
         "Hold back a random share",
     )

@@ -34,8 +34,8 @@ def _class_outlook(
         chances(reference.calibrations, rows.scores),
         bins | bin_weights(rows, score_codes(rows, task, reference.binnings), reference.binnings),
     )
-    found = estimates.outlook(reference, chance, weight, effective, bins)
-    return found, estimates.row_chances(found, chance)
+    outlook = estimates.outlook(reference, chance, weight, effective, bins)
+    return outlook, estimates.row_chances(outlook, chance)
 
 
 def _binary_outlook(tally: GroupStats, reference: Profile) -> estimates.Outlook:
@@ -52,7 +52,7 @@ def measure(
     """The figures, and the evidence from which they can be pooled with other windows'."""
     binnings = reference.binnings if reference else {}
     codes = feature_codes(rows, task, binnings)
-    bins, found, evidence = bin_weights(rows, codes, binnings), [], {}
+    bins, figures, evidence = bin_weights(rows, codes, binnings), [], {}
     outlook, carried = (
         _class_outlook(rows, task, reference, bins)
         if task.classes and reference and reference.calibrations
@@ -61,16 +61,16 @@ def measure(
     for key, tally in tallies(rows, task, threshold, binnings, carried):
         tally = tally if key else replace(tally, bins=tally.bins | bins)
         group = Group(tally, task, threshold, reference.evidence.get(key) if reference else None)
-        found += measure_group(group, key, window, reference is not None)
+        figures += measure_group(group, key, window, reference is not None)
         if reference and not key:
             outlook = outlook or (_binary_outlook(tally, reference) if reference.calibrations else None)
-            found += shift.explained(group, reference.effects, window)
-            found += shift.drift_tests(rows, task, reference.values, window)
+            figures += shift.explained(group, reference.effects, window)
+            figures += shift.drift_tests(rows, task, reference.values, window)
             if not outlook:
-                found += estimates.unavailable(group, window, "the reference lacks outcomes of some class")
+                figures += estimates.unavailable(group, window, "the reference lacks outcomes of some class")
             if reference.losses and (known := group.sample.known.effective):
-                found += segments.search(segments.losses(rows, known), codes, binnings, reference.losses, window)
+                figures += segments.search(segments.losses(rows, known), codes, binnings, reference.losses, window)
         if outlook and group.sample.total:
-            found += estimates.estimates(group, key, window, outlook)
+            figures += estimates.estimates(group, key, window, outlook)
         evidence[key] = tally.condensed(without=carried)
-    return [*found, *fairness.compare_groups(evidence, task, threshold, found, window)], evidence
+    return [*figures, *fairness.compare_groups(evidence, task, threshold, figures, window)], evidence

@@ -171,7 +171,9 @@ def class_metric(
             return macro(parts, group)
 
         def about(group: Group) -> list[str | None]:
-            return [*[None] * bool(overall or not group.task.classes), *group.task.classes]
+            if overall or not group.task.classes:
+                return [None, *group.task.classes]
+            return list(group.task.classes)
 
         register(
             function.__name__,
@@ -198,13 +200,22 @@ def record(
 ) -> Measurement:
     """An estimate with its 95% interval, or the reason that there is none."""
     try:
-        found = compute()
+        estimate = compute()
     except Undefined as why:
         return Measurement(name, key, about, window, n=n, reason=str(why))
-    if not math.isfinite(found.value):
-        return Measurement(name, key, about, window, n=found.n, reason="too large to represent")
-    low, high = found.bounds(TAIL) if found.bounds else (math.nan, math.nan)
-    value = float(found.value)
+    if not math.isfinite(estimate.value):
+        return Measurement(name, key, about, window, n=estimate.n, reason="too large to represent")
+    low, high = estimate.bounds(TAIL) if estimate.bounds else (math.nan, math.nan)
+    value = float(estimate.value)
     return Measurement(
-        name, key, about, window, value, finite(min(low, value)), finite(max(high, value)), found.n, None, found.note
+        name,
+        key,
+        about,
+        window,
+        value,
+        finite(min(low, value)),
+        finite(max(high, value)),
+        estimate.n,
+        None,
+        estimate.note,
     )

@@ -44,14 +44,16 @@ def _scores(case: RepairData, proposal: Proposal, at: np.ndarray) -> np.ndarray:
 
 
 def _diagrams(case: RepairData, rows: Rows, scores: dict[str, np.ndarray]) -> dict[str, Any]:
-    found = {}
-    for name, own in scores.items() if case.monitor.probabilities and not case.monitor.classes else ():
+    if not case.monitor.probabilities or case.monitor.classes:
+        return {}
+    diagrams = {}
+    for name, own in scores.items():
         bins = reliability(sorted_samples(rows.with_scores(own), case.monitor, None)[0][0])
-        found[name] = (
+        diagrams[name] = (
             [score for score, _ in bins],
             [(rate.value, *rate.bounds(TAIL)) for _, rate in bins if rate.bounds],
         )
-    return found
+    return diagrams
 
 
 def remedies(case: RepairData, action: str, diagnosis: Diagnosis) -> list[str]:

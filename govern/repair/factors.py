@@ -15,13 +15,13 @@ MOST_ROWS, MOST_SHOWN = 3_000, 20
 
 def typical(inputs: pd.DataFrame) -> dict[str, Any]:
     """Each feature's median, or its commonest value."""
-    found = {}
+    values = {}
     for name, column in inputs.dropna(axis=1, how="all").items():
         numeric = pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
         value = column.quantile(0.5, interpolation="lower") if numeric else column.mode().iloc[0]
         if numeric or (column == value).sum() >= 20:  # a rarer value might be one person's
-            found[str(name)] = value.item() if hasattr(value, "item") else value
-    return found
+            values[str(name)] = value.item() if hasattr(value, "item") else value
+    return values
 
 
 def _odds_ratios(model: Model) -> list[tuple[str, float]] | None:

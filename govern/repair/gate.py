@@ -65,8 +65,8 @@ class Gate:
     """Each rule's status for the champion and for the challenger."""
 
     def to_dict(self) -> dict[str, Any]:
-        found: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self, enc_hook=float))
-        return found
+        fields: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self, enc_hook=float))
+        return fields
 
     @property
     def harmed(self) -> bool:
@@ -166,7 +166,7 @@ def rule_statuses(
     }
     seen = WindowEvidence(Window.starting(datetime(2000, 1, 1), "day"), evidence)
     verdicts = judge(policy.model_copy(update={"rules": rules}), Version(task, entrant.threshold, reference), [seen])
-    return {name: rule_status(found) for name, found in by_rule(verdicts).items()}
+    return {name: rule_status(rule_verdicts) for name, rule_verdicts in by_rule(verdicts).items()}
 
 
 def _over_capacity(rows: Rows, task: Task, entrant: Entrant) -> bool:

@@ -104,8 +104,10 @@ class Database:
             return {"": str(files.find(f"{self.url.database}*")) if self.sqlite else uuid.uuid4().hex}
         query = self._select(sa.null() if self._day is None else self._day, sa.func.count(), mark)
         with self._connection() as connection:
-            found: Sequence[Any] = connection.execute(query if self._day is None else query.group_by(self._day)).all()
-        return dict(sorted((str(day or ""), f"{count}:{value}") for day, count, value in found)) or {"": ""}
+            summaries: Sequence[Any] = connection.execute(
+                query if self._day is None else query.group_by(self._day)
+            ).all()
+        return dict(sorted((str(day or ""), f"{count}:{value}") for day, count, value in summaries)) or {"": ""}
 
     def _query(self, columns: Sequence[Any], only: Collection[str] | None) -> sa.Select[Any]:
         query = self._select(

@@ -33,7 +33,7 @@ def header_row(rows: Iterable[Sequence[str]], wanted: Collection[str]) -> tuple[
     """The row that names the most wanted columns: how many, how wide it is, and its position negated."""
     names = set(map(plain, wanted))
     scored = ((len(names & set(map(plain, row))), sum(map(bool, row)), -at) for at, row in enumerate(rows))
-    return max(scored, key=lambda found: (found[0], found[1] > 1, found[2]), default=(0, 0, 0))
+    return max(scored, key=lambda candidate: (candidate[0], candidate[1] > 1, candidate[2]), default=(0, 0, 0))
 
 
 def layout(path: str, wanted: Collection[str]) -> Layout | None:
@@ -44,9 +44,9 @@ def layout(path: str, wanted: Collection[str]) -> Layout | None:
         if not "".join(lines).strip():
             return None
         tops = {mark: [next(csv.reader([line], delimiter=mark)) for line in lines[:TITLE_LINES]] for mark in SEPARATORS}
-        found = {mark: header_row(rows, wanted) for mark, rows in tops.items()}
-        mark = max(SEPARATORS, key=lambda mark: (found[mark][0], mark != " ", found[mark][1]))
-        skip = -found[mark][2]
+        headers = {mark: header_row(rows, wanted) for mark, rows in tops.items()}
+        mark = max(SEPARATORS, key=lambda mark: (headers[mark][0], mark != " ", headers[mark][1]))
+        skip = -headers[mark][2]
         cells = {cell for row in csv.reader(lines[skip + 1 :], delimiter=mark) for cell in row if "," in cell}
     except UnicodeDecodeError:
         raise InputError(f"{shown(path)}: not UTF-8 text. Save the file as UTF-8.") from None

@@ -48,15 +48,15 @@ def _is_data(relative: str) -> bool:
 def _local(pattern: str) -> dict[str, str]:
     path = Path(pattern)
     root = next(folder for folder in (path, *path.parents) if folder.exists())
-    found = [path]
+    files = [path]
     if path.is_dir() or root != path:
         every = (
             (file for file in path.rglob("*") if kind(file.name))
             if root == path
             else root.glob(str(path.relative_to(root)))
         )
-        found = [file for file in every if file.is_file() and _is_data(file.relative_to(root).as_posix())]
-    stats = {str(file): file.stat() for file in sorted(found)}
+        files = [file for file in every if file.is_file() and _is_data(file.relative_to(root).as_posix())]
+    stats = {str(file): file.stat() for file in sorted(files)}
     return {file: f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}" for file, stat in stats.items()}
 
 
@@ -67,24 +67,25 @@ def _in_s3(pattern: str) -> dict[str, str]:
     wild = re.search(r"[*?\[]", path)
     root = path[: wild.start()].rpartition("/")[0] if wild else path
     try:
-        found = [] if wild or not (info := system.get_file_info(path)).is_file else [info]
-        for each in [] if found else system.get_file_info(FileSelector(root, allow_not_found=True, recursive=True)):
-            deep_enough = "**" in path or each.path.count("/") == path.count("/")
-            named = deep_enough and fnmatchcase(each.path, path.replace("**/", "*")) if wild else kind(each.path)
-            found += [each] if each.is_file and named and _is_data(each.path[len(root) + 1 :]) else []
+        files = [] if wild or not (info := system.get_file_info(path)).is_file else [info]
+        if not files:
+            for each in system.get_file_info(FileSelector(root, allow_not_found=True, recursive=True)):
+                deep_enough = "**" in path or each.path.count("/") == path.count("/")
+                named = deep_enough and fnmatchcase(each.path, path.replace("**/", "*")) if wild else kind(each.path)
+                files += [each] if each.is_file and named and _is_data(each.path[len(root) + 1 :]) else []
     except OSError as error:
         cause = re.search(r"AWS Error (\w+)", str(error))
         raise ServiceError(f"{pattern}: S3 failed ({cause[1] if cause else type(error).__name__}).") from None
-    return {S3 + each.path: f"{each.size}:{each.mtime_ns}" for each in sorted(found, key=lambda each: each.path)}
+    return {S3 + each.path: f"{each.size}:{each.mtime_ns}" for each in sorted(files, key=lambda each: each.path)}
 
 
 def find(pattern: str) -> dict[str, str]:
     """Each file that a file name, folder or glob names, with a signature that changes when the file does."""
     if "://" in pattern and not pattern.startswith(S3):
         raise InputError("a path must be a local one or start with s3://. For a database write {url: ..., table: ...}.")
-    if not (found := _in_s3(pattern) if pattern.startswith(S3) else _local(pattern)):
+    if not (signatures := _in_s3(pattern) if pattern.startswith(S3) else _local(pattern)):
         raise InputError(
             f"{shown(pattern)} "
             f"{'matches no file' if re.search('[*?]', pattern) or Path(pattern).is_dir() else 'does not exist'}."
         )
-    return found
+    return signatures

@@ -48,18 +48,18 @@ def _parquet(db: sql.Database, paths: list[str]) -> SourceFragment:
 def _delimited(paths: list[str], wanted: Collection[str]) -> Iterator[SourceFragment]:
     alike = defaultdict(list)
     for path in paths:
-        if found := delimited.layout(path, wanted):
-            alike[found].append(path)
-    for found, same in alike.items():
-        columns = ", ".join(f"f{at}: 'VARCHAR'" for at in range(len(found.header)))
+        if layout := delimited.layout(path, wanted):
+            alike[layout].append(path)
+    for layout, same in alike.items():
+        columns = ", ".join(f"f{at}: 'VARCHAR'" for at in range(len(layout.header)))
         relation = (
-            f"read_csv({_list(same)}, delim={sql.text(found.separator)}, quote='\"', escape='\"', skip={found.skip}, "
+            f"read_csv({_list(same)}, delim={sql.text(layout.separator)}, quote='\"', escape='\"', skip={layout.skip}, "
             f"header=true, auto_detect=false, columns={{{columns}}}, null_padding=true, parallel=true, filename=true, "
             "hive_partitioning=false)"
         )
-        header = [(name, f"f{at}") for at, name in enumerate(found.header)]
-        lines: dict[str, LineFinder] = {path: partial(delimited.line_of, path, found) for path in same}
-        yield SourceFragment(relation, header, "filename", found.decimal_comma, True, lines)
+        header = [(name, f"f{at}") for at, name in enumerate(layout.header)]
+        lines: dict[str, LineFinder] = {path: partial(delimited.line_of, path, layout) for path in same}
+        yield SourceFragment(relation, header, "filename", layout.decimal_comma, True, lines)
 
 
 def _keys(path: str) -> tuple[str, ...]:
@@ -145,16 +145,16 @@ def _sheet(db: sql.Database, path: str, sheet: str | None, wanted: Collection[st
         sheets = {name: each.to_python() for name, each in opened.items()}
     except CalamineError:
         raise InputError(f"{shown(path)}: not a readable xlsx workbook.") from None
-    found = {
+    headers = {
         name: delimited.header_row(([*map(str, row)] for row in rows[: delimited.TITLE_LINES]), wanted)
         for name, rows in sheets.items()
     }
-    best = [name for name in sheets if found[name][0] == max(each[0] for each in found.values())]
-    if len(best) > 1 and found[best[0]][0]:
+    best = [name for name in sheets if headers[name][0] == max(each[0] for each in headers.values())]
+    if len(best) > 1 and headers[best[0]][0]:
         raise InputError(
             f"{shown(path)}: sheets {', '.join(best)} all have the columns. Choose one, as {{path: ..., sheet: ...}}."
         )
-    header, *rows = sheets[best[0]][-found[best[0]][2] :] or [[]]
+    header, *rows = sheets[best[0]][-headers[best[0]][2] :] or [[]]
     names = set(map(plain, wanted))
     used = [at for at, name in enumerate(header) if plain(str(name)) in names]
     comma = delimited.has_decimal_comma(
@@ -162,7 +162,7 @@ def _sheet(db: sql.Database, path: str, sheet: str | None, wanted: Collection[st
     )
     columns = {f"f{at}": pa.array([_cell(row[at], comma) for row in rows], pa.string()) for at in used}
     relation = _registered(db, pa.table(columns or {"f": []}))
-    start = (opened[best[0]].start or (0, 0))[0] - found[best[0]][2] + 2
+    start = (opened[best[0]].start or (0, 0))[0] - headers[best[0]][2] + 2
     line = partial(_sheet_row, pa.table(list(columns.values()), [str(header[at]) for at in used]), start)
     reads = [(str(name), f"f{at}") for at, name in enumerate(header)]
     return SourceFragment(relation, reads, sql.text(path), comma, True, {path: line})

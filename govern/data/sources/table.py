@@ -61,8 +61,8 @@ def _label(source: Source | Any) -> str:
     return shown(source.path) if source.path else f"table {source.table}" if source.table else "the query"
 
 
-def _header(found: list[SourceFragment], label: str) -> tuple[str, ...]:
-    header = tuple(dict.fromkeys(name.strip() for piece in found for name, _ in piece.header if name.strip()))
+def _header(pieces: list[SourceFragment], label: str) -> tuple[str, ...]:
+    header = tuple(dict.fromkeys(name.strip() for piece in pieces for name, _ in piece.header if name.strip()))
     if len(header) > limits.COLUMNS:
         raise InputError(f"{label} has {len(header):,} columns. The limit is {limits.COLUMNS:,}.")
     return header
@@ -88,24 +88,24 @@ def open_source(
     """
     wanted, label = list(dict.fromkeys([*required, *optional])), _label(source)
     with sql.reading(label):
-        found = _fragments(db, source, wanted, time, only) or [SourceFragment("(SELECT 1 WHERE false)", [])]
-        header = _header(found, label)
+        pieces = _fragments(db, source, wanted, time, only) or [SourceFragment("(SELECT 1 WHERE false)", [])]
+        header = _header(pieces, label)
         if only is None and not header:
             raise InputError(f"{label} is empty.")
         Table(label, "", {}, header, {}).require(required if only is None else ())
         known = set(map(plain, header))
         present = [name for name in wanted if name in required or plain(name) in known]
-        relation = _combine(db, found, present, label)
+        relation = _combine(db, pieces, present, label)
         types = db.sql(f"FROM {relation}").types
     columns = {name: Column(f"c{at}", str(types[at])) for at, name in enumerate(present)}
     return Table(
-        label, relation, columns, header, {path: each for piece in found for path, each in piece.lines.items()}
+        label, relation, columns, header, {path: each for piece in pieces for path, each in piece.lines.items()}
     )
 
 
-def _combine(db: sql.Database, found: list[SourceFragment], wanted: list[str], label: str) -> str:
+def _combine(db: sql.Database, pieces: list[SourceFragment], wanted: list[str], label: str) -> str:
     selects = []
-    for piece in found:
+    for piece in pieces:
         by_name = defaultdict(list)
         for name, read in piece.header:
             by_name[plain(name)].append((name, read))
@@ -115,13 +115,15 @@ def _combine(db: sql.Database, found: list[SourceFragment], wanted: list[str], l
         echo = " AND ".join(
             f"{read} = {sql.text(name)}" for name, read in piece.header if read in reads and read != "NULL"
         )
-        filled = f" WHERE trim(concat({', '.join(reads)})) <> '' AND ({echo or 'false'}) IS NOT TRUE" * piece.textual
+        filled = ""
+        if piece.textual:
+            filled = f" WHERE trim(concat({', '.join(reads)})) <> '' AND ({echo or 'false'}) IS NOT TRUE"
         selects.append(
             f"SELECT {select}, {piece.file}::VARCHAR AS file, "
             f"{piece.decimal_comma} AS comma FROM {piece.relation}{filled}"
         )
     relation = f"source{next(fragments.serial)}"
-    create = f"CREATE {'TABLE' if any(piece.textual for piece in found) else 'VIEW'} {relation} AS "
+    create = f"CREATE {'TABLE' if any(piece.textual for piece in pieces) else 'VIEW'} {relation} AS "
     create += " UNION ALL ".join(selects)
     try:
         db.execute(create)

@@ -150,8 +150,8 @@ def balanced_accuracy(group: Group) -> Estimate:
     def mean_recall(m: np.ndarray) -> np.ndarray:
         return (np.diagonal(m, axis1=1, axis2=2) / m.sum(axis=2)).mean(axis=1)
 
-    found = of_cells(mean_recall, group.tally.matrix, "a class has no rows").within(0, 1)
-    return _needing_each_class(found, group)
+    estimate = of_cells(mean_recall, group.tally.matrix, "a class has no rows").within(0, 1)
+    return _needing_each_class(estimate, group)
 
 
 @metric("the Matthews correlation", CELLS, DECIDED, better="higher")
@@ -164,14 +164,14 @@ def mcc(group: Group) -> Estimate:
         together = np.trace(m, axis1=1, axis2=2) * actual.sum(axis=1) - (actual * chosen).sum(axis=1)
         return together / np.sqrt((actual * actual_rest).sum(axis=1) * (chosen * chosen_rest).sum(axis=1))
 
-    found = of_cells(correlation, group.tally.matrix, "all outcomes, or all decisions, are alike").within(-1, 1)
-    return _needing_each_class(found, group)
+    estimate = of_cells(correlation, group.tally.matrix, "all outcomes, or all decisions, are alike").within(-1, 1)
+    return _needing_each_class(estimate, group)
 
 
-def _needing_each_class(found: Estimate, group: Group) -> Estimate:
+def _needing_each_class(estimate: Estimate, group: Group) -> Estimate:
     for sample in group.tally.samples:
-        found = found.needing_events(sample)
-    return found
+        estimate = estimate.needing_events(sample)
+    return estimate
 
 
 @class_metric("the selection rate", EXACT, "decisions", overall=None, percent=True, better="higher")

@@ -81,7 +81,10 @@ def psi(group: Group, column: str) -> Estimate:
     size, used = m * n / (m + n), before + after > 0
     # Chi-square theory fails in nearly empty bins. Merging them can only lower the true PSI, so the low bound holds.
     sparse = used & ((before + after) * min(m, n) / (m + n) < 5)
-    merged = [np.r_[side[used & ~sparse], [side[sparse].sum()] * int(sparse.any())] for side in (before, after)]
+    if sparse.any():
+        merged = [np.r_[side[used & ~sparse], side[sparse].sum()] for side in (before, after)]
+    else:
+        merged = [side[used] for side in (before, after)]
     (least, least_error), (most, most_error) = _statistic(*merged), _statistic(before[used], after[used])
     half = max(len(merged[0]) - 2, 0) / 2
 

@@ -145,22 +145,22 @@ def row_chances(found: Outlook, chance: np.ndarray) -> dict[str, np.ndarray]:
     return {f"{assumption} {at}": column for assumption, columns in both.items() for at, column in enumerate(columns.T)}
 
 
-def _expected(sample: Sample, found: Outlook, assumption: str) -> Sample:
+def _expected(sample: Sample, outlook: Outlook, assumption: str) -> Sample:
     """Each histogram row once for every class, weighted by its chance of being of that class."""
-    rows, reference = sample.condensed, found.reference
+    rows, reference = sample.condensed, outlook.reference
     count = len(reference.prior)
     if f"{assumption} 0" in rows.extra:
         chance = np.array([rows.extra[f"{assumption} {at}"] for at in range(count)]).T
     else:
         chance = chances(reference.calibrations, rows.score[:, None])
-        chance = adjusted(chance, reference.prior, found.prevalence) if assumption == "prior" else chance
+        chance = adjusted(chance, reference.prior, outlook.prevalence) if assumption == "prior" else chance
     copies = rows.take(np.arange(len(rows)).repeat(count))
     assert copies.mass is not None
     # The calibration has a level and a slope, and each carries the reference's noise.
     spread = (
         rows.spread
         * (1 + 2 * rows.effective / reference.class_sizes.sum())
-        * (found.noise if assumption == "prior" else 1)
+        * (outlook.noise if assumption == "prior" else 1)
     )
     label = np.tile(np.arange(count, dtype=np.int8), len(rows))
     extra = {name: values for name, values in copies.extra.items() if name != "cost2"}
@@ -198,8 +198,8 @@ def estimates(group: Group, key: GroupKey, window: str | None, found: Outlook) -
 
 
 def _assuming(name: str, expected: Group, about: str | None, note: str) -> Estimate:
-    found = METRICS[name].estimate(expected, about)
-    return Estimate(found.value, expected.sample.n, found.bounds, note)
+    estimate = METRICS[name].estimate(expected, about)
+    return Estimate(estimate.value, expected.sample.n, estimate.bounds, note)
 
 
 def unavailable(group: Group, window: str | None, reason: str) -> Iterator[Measurement]:

@@ -63,8 +63,8 @@ register(
 
 def gap(own: Estimate, rival: Estimate, better: str | None) -> Estimate:
     """How much worse off the group is than its rival."""
-    found = difference(own, rival)
-    return found if better == "lower" else found.map(lambda value: 0.0 - value)
+    excess = difference(own, rival)
+    return excess if better == "lower" else excess.map(lambda value: 0.0 - value)
 
 
 def parity(own: Estimate, rival: Estimate, better: str | None) -> Estimate:
@@ -106,37 +106,37 @@ def best_other(
     return rival
 
 
-def _leader(name: str, found: Mapping[GroupKey, Estimate], task: Task) -> GroupKey:
-    columns = [column for column, _ in next(iter(found))]
+def _leader(name: str, estimates: Mapping[GroupKey, Estimate], task: Task) -> GroupKey:
+    columns = [column for column, _ in next(iter(estimates))]
     if all(column in task.compare_to for column in columns):
         named = tuple((column, task.compare_to[column]) for column in columns)
-        if named not in found:
+        if named not in estimates:
             raise Undefined(f"{describe(named)} has no value to compare with")
         return named
     sign = -1 if METRICS[name].better == "lower" else 1
     merit = {
         key: -abs(each.value - 1) if name == "observed_to_expected" else sign * each.value
-        for key, each in found.items()
+        for key, each in estimates.items()
     }
-    return max(found, key=lambda key: (found[key].n >= FEWEST_TO_LEAD, merit[key]))
+    return max(estimates, key=lambda key: (estimates[key].n >= FEWEST_TO_LEAD, merit[key]))
 
 
 def _against(
     compare: Callable[[Estimate, Estimate, str | None], Estimate],
     name: str,
     key: GroupKey,
-    found: Mapping[GroupKey, Estimate],
+    estimates: Mapping[GroupKey, Estimate],
     leader: GroupKey | str,
     named: bool,
 ) -> Estimate:
-    if key not in found or isinstance(leader, str):
-        raise Undefined(leader if key in found else f"the group has no {METRICS[name].title.removeprefix('the ')}")
-    result = compare(found[key], found[leader], METRICS[name].better)
+    if key not in estimates or isinstance(leader, str):
+        raise Undefined(leader if key in estimates else f"the group has no {METRICS[name].title.removeprefix('the ')}")
+    result = compare(estimates[key], estimates[leader], METRICS[name].better)
     if key == leader:
         return Estimate(result.value, result.n, None, "the others are compared with this group")
-    inner, rivals = result.bounds, 1 if named else len(found)
+    inner, rivals = result.bounds, 1 if named else len(estimates)
     # A small group's name stays out of the other groups' figures.
-    note = f"against {describe(leader) if found[leader].n >= FEWEST_TO_LEAD else 'a small group'}"
+    note = f"against {describe(leader) if estimates[leader].n >= FEWEST_TO_LEAD else 'a small group'}"
     return replace(result, bounds=inner and (lambda tail: inner(tail / rivals)), note=note)
 
 
@@ -151,19 +151,23 @@ def compare_groups(
     for (columns, groups), about in product(kinds.items(), task.classes or [None]):
         gaps, named = {}, all(column in task.compare_to for column in columns)
         for name in COMPARED:
-            found = {}
+            estimates = {}
             for key, group in groups.items():
                 with suppress(Undefined):
-                    found[key] = METRICS[name].estimate(group, about).at(exact[name, key, about])
+                    estimates[key] = METRICS[name].estimate(group, about).at(exact[name, key, about])
             try:
                 leader: GroupKey | str = (
-                    _leader(name, found, task) if len(found) > 1 else "no other group to compare with"
+                    _leader(name, estimates, task) if len(estimates) > 1 else "no other group to compare with"
                 )
             except Undefined as why:
                 leader = str(why)
             for key, (kind, compare) in product(groups, (("gap", gap), ("ratio", parity))):
                 gaps[name, kind, key] = record(
-                    f"{name}_{kind}", key, about, window, partial(_against, compare, name, key, found, leader, named)
+                    f"{name}_{kind}",
+                    key,
+                    about,
+                    window,
+                    partial(_against, compare, name, key, estimates, leader, named),
                 )
         yield from gaps.values()
         yield from (_larger(gaps["recall", "gap", key], gaps["false_positive_rate", "gap", key]) for key in groups)

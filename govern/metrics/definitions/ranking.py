@@ -195,9 +195,9 @@ def capacity_threshold(group: Group) -> Estimate:
         fewest, most = clopper_pearson(capacity, sample.effective, tail)
         return quantile(sample, 1 - most), threshold_for(sample, fewest)
 
-    found = Estimate(threshold_for(sample, capacity), sample.n, bounds)
+    estimate = Estimate(threshold_for(sample, capacity), sample.n, bounds)
     enough = min(capacity, 1 - capacity) * sample.effective >= -math.log(TAIL)
-    return found if enough else replace(found, bounds=None, note="no interval: too few rows")
+    return estimate if enough else replace(estimate, bounds=None, note="no interval: too few rows")
 
 
 @metric("the share sent to review", EXACT, "review", percent=True, better="lower")

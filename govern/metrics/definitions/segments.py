@@ -67,14 +67,14 @@ def reference_tables(
 def conditions(name: str, binning: Binning) -> tuple[list[str], np.ndarray]:
     """Each condition on a feature in words, and as the bins that meet it."""
     bins = np.arange(binning.size)
-    found = {f"{name} is missing": bins == binning.size + NULL}
-    found |= {f"{name} = {category}": bins == at for at, category in enumerate(binning.categories)}
+    masks = {f"{name} is missing": bins == binning.size + NULL}
+    masks |= {f"{name} = {category}": bins == at for at, category in enumerate(binning.categories)}
     edges = [] if binning.edges is None else binning.edges.tolist()
     for at, edge in enumerate(edges):
         under = np.nextafter(edge, np.inf) in edges  # the edge just below a common value
-        found[f"{name} {'<' if under else '<='} {edge:.6g}"] = bins <= at
-        found[f"{name} {'>=' if under else '>'} {edge:.6g}"] = (bins > at) & (bins < binning.size + RARE)
-    return list(found), np.array(list(found.values()), float)
+        masks[f"{name} {'<' if under else '<='} {edge:.6g}"] = bins <= at
+        masks[f"{name} {'>=' if under else '>'} {edge:.6g}"] = (bins > at) & (bins < binning.size + RARE)
+    return list(masks), np.array(list(masks.values()), float)
 
 
 @dataclass(frozen=True, eq=False)

@@ -51,17 +51,17 @@ def effects(rows: Rows, codes: dict[str, np.ndarray], binnings: dict[str, Binnin
     left = np.ascontiguousarray((rows.scores - weight @ rows.scores / weight.sum()).T)
     wide = {name: code.astype(np.intp) for name, code in codes.items()}
     sizes = {name: np.bincount(code, weight, binnings[name].size) for name, code in wide.items()}
-    found = {name: np.zeros((len(left), binnings[name].size)) for name in codes}
+    by_feature = {name: np.zeros((len(left), binnings[name].size)) for name in codes}
     for _ in range(SWEEPS):
         for name, code in wide.items():
-            for residual, effect in zip(left, found[name], strict=True):
+            for residual, effect in zip(left, by_feature[name], strict=True):
                 step = (
                     np.bincount(code, residual if rows.weight is None else residual * weight, len(effect))
                     - SHRINK * effect
                 ) / (sizes[name] + SHRINK)
                 effect += step
                 residual -= step[code]
-    return found
+    return by_feature
 
 
 def _explained(group: Group, name: str, effect: np.ndarray) -> Estimate:
@@ -93,17 +93,19 @@ Values = tuple[np.ndarray, list[str]]
 
 
 def values(rows: Rows, task: Task) -> dict[str, Values]:
-    found: dict[str, Values] = {}
-    for name in task.features if task.drift_tests else ():
+    if not task.drift_tests:
+        return {}
+    by_feature: dict[str, Values] = {}
+    for name in task.features:
         if rows.is_number(name):
-            found[name] = np.sort(rows.numbers(name)[np.isfinite(rows.numbers(name))]), []
+            by_feature[name] = np.sort(rows.numbers(name)[np.isfinite(rows.numbers(name))]), []
         else:
             codes, names = rows.categories(name)
             counts = np.bincount(codes, minlength=len(names))
             present = np.flatnonzero(counts[:-1])
-            found[name] = counts[present], [category(names[at]) for at in present]
+            by_feature[name] = counts[present], [category(names[at]) for at in present]
     scores = zip(task.columns.score.values(), rows.scores.T, strict=True)
-    return found | {name: (np.sort(score), []) for name, score in scores if task.drift_tests}
+    return by_feature | {name: (np.sort(score), []) for name, score in scores}
 
 
 def stat_tests(task: Task) -> dict[str, dict[Any, Any]]:

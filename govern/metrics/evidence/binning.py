@@ -37,8 +37,9 @@ class Binning:
     def of_numbers(self, numbers: np.ndarray) -> np.ndarray:
         # With so few edges, comparing to each is several times as fast as a binary search.
         codes = np.isnan(numbers).view(np.uint8) * np.uint8(self.size + NULL)
-        for edge in () if self.edges is None else self.edges:
-            codes += (numbers > edge).view(np.uint8)
+        if self.edges is not None:
+            for edge in self.edges:
+                codes += (numbers > edge).view(np.uint8)
         return codes
 
     def of(self, rows: Rows, name: str) -> np.ndarray:
@@ -91,7 +92,7 @@ def tabulate(
 
     A pass over the rows costs the same for a few thousand bins as for ten, so columns are crossed and counted together.
     """
-    found, waiting = {}, list(codes)
+    tables, waiting = {}, list(codes)
     while waiting:
         names = [waiting.pop(0)]
         joint, shape = codes[names[0]].astype(np.uint16), [binnings[names[0]].size]
@@ -103,5 +104,5 @@ def tabulate(
         wide = joint.astype(np.intp)
         crossed = np.array([np.bincount(wide, line, math.prod(shape)) for line in lines], float).reshape(-1, *shape)
         for at, name in enumerate(names):
-            found[name] = crossed.sum(axis=tuple(1 + other for other in range(len(names)) if other != at))
-    return found
+            tables[name] = crossed.sum(axis=tuple(1 + other for other in range(len(names)) if other != at))
+    return tables

@@ -17,12 +17,12 @@ def bias(evidence: Evidence) -> str | None:
     whole = evidence[()].samples[0]
     if whole.known.total in (0, whole.total):
         return None
-    parts: dict[str, Estimate] = {f"the {name}": found for name, found in coverage_bands(whole).items()}
+    parts: dict[str, Estimate] = {f"the {name}": estimate for name, estimate in coverage_bands(whole).items()}
     for key, tally in evidence.items():
         if key and (sample := tally.samples[0]).total >= SMALLEST_SHARE * whole.total:
             parts[describe(key)] = share_of(sample, sample.label >= 0)
     names = list(parts)
-    bounds = np.array([found.bounds(1e-3 / len(parts)) for found in parts.values() if found.bounds])
+    bounds = np.array([estimate.bounds(1e-3 / len(parts)) for estimate in parts.values() if estimate.bounds])
     most, least = names[bounds[:, 0].argmax()], names[bounds[:, 1].argmin()]
     if bounds[:, 0].max() - bounds[:, 1].min() <= WIDEST_GAP:
         return None

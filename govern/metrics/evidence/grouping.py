@@ -59,10 +59,10 @@ def sorted_samples(
         else np.where((weight > 0) & (rows.label >= 0), rows.label, UNLABELLED).astype(np.int8)
     )
     mass = None if weight is None else np.array([weight, weight**2, np.ones(len(rows))])
-    extra, found = _extras(rows, task, threshold, decided), []
+    extra, samples = _extras(rows, task, threshold, decided), []
     for at, score in enumerate(rows.scores.T):
         positive, order = at if task.classes else 1, np.argsort(score)
-        found.append(
+        samples.append(
             (
                 Sample(
                     score, label, decided == positive, positive, mass, {**(extra if at == 0 else {}), **(carried or {})}
@@ -70,7 +70,7 @@ def sorted_samples(
                 order,
             )
         )
-    return found
+    return samples
 
 
 def _tally(
@@ -129,7 +129,7 @@ def default_threshold(task: Task, rows: Rows | None) -> float | None:
     if task.threshold is not None or task.classes:
         return 0.5 if task.threshold is None else task.threshold
     sample = sorted_samples(rows, task, None)[0][0] if rows and (task.priced or task.capacity) else None
-    found = [threshold_for(sample, task.capacity)] if task.capacity and sample is not None else []
+    candidates = [threshold_for(sample, task.capacity)] if task.capacity and sample is not None else []
     with suppress(Undefined):
-        found += [_cheapest(task, sample)] if task.priced else []
-    return max(found, default=0.5 if task.probabilities else None)
+        candidates += [_cheapest(task, sample)] if task.priced else []
+    return max(candidates, default=0.5 if task.probabilities else None)

@@ -71,14 +71,14 @@ def profile(rows: Rows, task: Task, threshold: float | None) -> Profile:
     evidence = {key: tally.condensed() for key, tally in tallies(rows, task, threshold, binnings)}
     codes = feature_codes(rows, task, binnings)
     evidence[()] = replace(evidence[()], bins=evidence[()].bins | bin_weights(rows, codes, binnings))
-    found = Profile(evidence, binnings, shift.effects(rows, codes, binnings), shift.values(rows, task))
+    reference = Profile(evidence, binnings, shift.effects(rows, codes, binnings), shift.values(rows, task))
     with suppress(Undefined):
-        return _with_outcomes(found, rows, task, codes)
-    return found
+        return _with_outcomes(reference, rows, task, codes)
+    return reference
 
 
-def _with_outcomes(found: Profile, rows: Rows, task: Task, codes: dict[str, np.ndarray]) -> Profile:
-    samples, binnings, count = found.evidence[()].samples, found.binnings, len(rows.labels)
+def _with_outcomes(reference: Profile, rows: Rows, task: Task, codes: dict[str, np.ndarray]) -> Profile:
+    samples, binnings, count = reference.evidence[()].samples, reference.binnings, len(rows.labels)
     calibrations = tuple(calibrate(sample, task.probabilities) for sample in samples)
     prior = np.average(chances(calibrations, rows.scores), axis=0, weights=rows.weight)
     sizes = np.array(
@@ -96,10 +96,10 @@ def _with_outcomes(found: Profile, rows: Rows, task: Task, codes: dict[str, np.n
     }
     losses = {}
     if task.probabilities and codes:
-        strongest = sorted(codes, key=lambda name: -np.abs(found.effects[name]).max())
+        strongest = sorted(codes, key=lambda name: -np.abs(reference.effects[name]).max())
         losses = segments.reference_tables(
             segments.losses(rows, samples[0].known.effective), codes, binnings, strongest
         )
     return replace(
-        found, calibrations=calibrations, prior=prior, class_sizes=sizes, class_bins=class_bins, losses=losses
+        reference, calibrations=calibrations, prior=prior, class_sizes=sizes, class_bins=class_bins, losses=losses
     )

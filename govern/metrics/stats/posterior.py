@@ -57,8 +57,8 @@ def calibrate(sample: Sample, probabilities: bool) -> Calibration:
         except Undefined:
             continue
         nodes = np.unique(np.r_[x, knots]) if probabilities else np.interp(x, rows.score, position)
-        found = Calibration(nodes if probabilities else x, beta @ terms(nodes, knots), probabilities)
-        fits.append((deviance(beta @ terms(position, knots)) + 2 * len(beta), found))
+        calibration = Calibration(nodes if probabilities else x, beta @ terms(nodes, knots), probabilities)
+        fits.append((deviance(beta @ terms(position, knots)) + 2 * len(beta), calibration))
     if not fits:
         raise Undefined("the reference's scores cannot be calibrated")
     return min(fits, key=lambda fit: fit[0])[1]
@@ -66,8 +66,8 @@ def calibrate(sample: Sample, probabilities: bool) -> Calibration:
 
 def chances(calibrations: tuple[Calibration, ...], scores: np.ndarray) -> np.ndarray:
     """A column for each class, from a column for each score."""
-    found = np.array([calibration(score) for calibration, score in zip(calibrations, scores.T, strict=True)]).T
-    return np.hstack([1 - found, found]) if found.shape[1] == 1 else found / found.sum(axis=1, keepdims=True)
+    chance = np.array([calibration(score) for calibration, score in zip(calibrations, scores.T, strict=True)]).T
+    return np.hstack([1 - chance, chance]) if chance.shape[1] == 1 else chance / chance.sum(axis=1, keepdims=True)
 
 
 def adjusted(chance: np.ndarray, prior: np.ndarray, prevalence: np.ndarray) -> np.ndarray:
@@ -90,7 +90,7 @@ def em_prevalence(chance: np.ndarray, weight: np.ndarray, prior: np.ndarray) -> 
         mixed = likelihood @ prevalence
         return -float(share @ np.log(mixed)), prevalence * (1 - (share / mixed) @ likelihood)
 
-    found = softmax(
+    fixed_point = softmax(
         minimize(
             loss,
             np.log(prior),
@@ -100,6 +100,6 @@ def em_prevalence(chance: np.ndarray, weight: np.ndarray, prior: np.ndarray) -> 
             options={"ftol": 1e-15, "gtol": 1e-10},
         ).x
     )
-    slopes = (likelihood[:, 1:] - likelihood[:, :1]) / (likelihood @ found)[:, None]
+    slopes = (likelihood[:, 1:] - likelihood[:, :1]) / (likelihood @ fixed_point)[:, None]
     covariance = np.linalg.inv((slopes.T * share) @ slopes + 1e-12 * np.eye(len(prior) - 1))
-    return found, np.r_[covariance.sum(), np.diag(covariance)]
+    return fixed_point, np.r_[covariance.sum(), np.diag(covariance)]

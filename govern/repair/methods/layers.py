@@ -172,5 +172,5 @@ def choose(rows: Rows, raw: np.ndarray, usable: np.ndarray, onset: datetime, pri
         methods[name](data(fitted_on)) | {"method": name},
         name,
         fitted_on,
-        {key: found[0] for key, found in best.items()},
+        {key: trial[0] for key, trial in best.items()},
     )

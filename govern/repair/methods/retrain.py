@@ -115,9 +115,9 @@ class Search:
             if each.family in wanted and self.features and (rare or not each.for_imbalance)
         ):
             tails = self.histories if each.own_history else [history[-(each.most_rows or len(history)) :]]
-            for found in self._best(each.name, self.features, tails, partial(candidates.pipeline, each)):
-                history = found.fitted_on if each.own_history else history
-                yield found
+            for trial in self._best(each.name, self.features, tails, partial(candidates.pipeline, each)):
+                history = trial.fitted_on if each.own_history else history
+                yield trial
 
     def base_rate(self) -> np.ndarray:
         rows = self.validation
@@ -131,20 +131,20 @@ def retrain(case: RepairData) -> Proposal:
     if case.champion.base is None:
         raise CannotRepair("only the champion's scores are known, so it can be recalibrated but not retrained")
     search = Search(case)
-    rows, found = search.validation, list(search.trials())
+    rows, trials = search.validation, list(search.trials())
     base_rate = search.base_rate()
     tried: dict[str, Any] = (
         {BASE_RATE: mean_and_variance(base_rate, rows.weight)[0]}
-        | {each.name: each.loss for each in found}
+        | {each.name: each.loss for each in trials}
         | search.skipped
     )
     usable = [
-        each for each in found if case.monitor.repair.allow_stored_rows or not candidates.stores_rows(each.model.base)
+        each for each in trials if case.monitor.repair.allow_stored_rows or not candidates.stores_rows(each.model.base)
     ]
     if not usable:
         why = next(
             iter(search.skipped.values()),
-            "no feature is left to train on" if not found else "it stores its training rows",
+            "no feature is left to train on" if not trials else "it stores its training rows",
         )
         raise CannotRepair(f"no candidate could be used: {why}")
     # The best of many candidates beats the base rate a little by luck, so it must do so by a standard error.

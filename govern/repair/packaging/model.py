@@ -69,10 +69,10 @@ class Model:
     @property
     def estimator(self) -> Any:
         """The base, if it is one that scikit-learn can clone and refit."""
-        found = self.base
-        if self.plan["reads"] == "proba" and not hasattr(found, "predict_proba"):
-            found = found.get_raw_model()
-        return found if hasattr(found, "get_params") and hasattr(found, "predict_proba") else None
+        model = self.base
+        if self.plan["reads"] == "proba" and not hasattr(model, "predict_proba"):
+            model = model.get_raw_model()
+        return model if hasattr(model, "get_params") and hasattr(model, "predict_proba") else None
 
     @property
     def features(self) -> list[str]:
