@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -27,7 +27,7 @@ from govern.metrics.definitions.shift import stat_tests
 from govern.metrics.evidence.group_stats import Evidence
 from govern.metrics.evidence.grouping import default_threshold, tallies
 from govern.metrics.evidence.profile import profile
-from govern.metrics.evidence.sample import Undefined
+from govern.metrics.evidence.sample import Sample, Undefined
 from govern.metrics.measure import measure
 from govern.metrics.registry import METRICS, Measurement
 from govern.metrics.stats import curves
@@ -36,6 +36,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from govern.report.window import WindowView
+
+ID_NAME = re.compile(r"(?i:(^|[_ ])(uu)?id$|^unnamed: )|[a-z]Id$")
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,12 +79,18 @@ class Assessment:
         """One figure; of the latest window, unless another's first day is given."""
         if metric not in METRICS:
             raise InputError(f"no metric is named '{metric}'. {suggest(metric, METRICS)}")
-        key, window = _key(subgroup), self._window(window)
+        key = _key(subgroup)
+        window = self._window(window)
+        figure = self._index.get((metric, frozenset(key), feature, window))
+        if figure:
+            return figure
         lacking = METRICS[metric].lacks(self.task)
         reason = f"it needs {lacking}" if lacking else "not measured for this subgroup or feature"
-        return self._index.get((metric, frozenset(key), feature, window)) or Measurement(
-            metric, key, feature, window, reason=reason
-        )
+        return Measurement(metric, key, feature, window, reason=reason)
+
+    def _cost_curve(self, sample: Sample) -> dict[str, Any]:
+        thresholds, cost = money.cost_curve(sample, self.task)
+        return {"threshold": thresholds, "cost": cost}
 
     def curve(
         self,
@@ -94,31 +102,25 @@ class Assessment:
         """`roc`, `precision_recall`, `cost` or `decision`, exact at every threshold. Empty where there is none."""
         import pandas as pd
 
-        kinds = {
+        kinds: dict[str, Callable[[Sample], Mapping[str, Any]]] = {
             "roc": curves.roc_curve,
             "precision_recall": curves.precision_recall_curve,
-            **({"decision": curves.decision_curve} if self.task.probabilities else {}),
-            **(
-                {
-                    "cost": lambda sample: dict(
-                        zip(("threshold", "cost"), money.cost_curve(sample, self.task), strict=True)
-                    )
-                }
-                if self.task.priced and not self.task.classes
-                else {}
-            ),
         }
+        if self.task.probabilities:
+            kinds["decision"] = curves.decision_curve
+        if self.task.priced and not self.task.classes:
+            kinds["cost"] = self._cost_curve
         if name not in kinds:
             raise InputError(f"no curve is named '{name}' for these settings. {suggest(name, kinds)}")
         if self.task.classes and of_class not in self.task.classes:
             raise InputError(f"give `of_class`. {suggest(of_class, self.task.classes)}")
-        rows = self._log.rows(self._windows[self._window(window)][0])
+        period, _, _ = self._windows[self._window(window)]
+        rows = self._log.rows(period)
         for key, tally in tallies(rows, self.task, self.threshold, {}):
             if set(key) == set(_key(subgroup)) and tally.samples[0].known.total:
+                sample = tally.samples[self.task.classes.index(of_class) if of_class else 0]
                 try:
-                    return pd.DataFrame(
-                        kinds[name](tally.samples[self.task.classes.index(of_class) if of_class else 0])
-                    )
+                    return pd.DataFrame(kinds[name](sample))
                 except Undefined:
                     break
         return pd.DataFrame()
@@ -159,14 +161,11 @@ def _source(data: Any) -> Any:
 
 def _shared_columns(data: Any, reference: Any, columns: Mapping[str, Any]) -> list[str]:
     """The features, when none are named: what both sources have, but for columns with a role and ids."""
-    scores = list(map(str, columns["score"].values() if isinstance(columns["score"], dict) else [columns["score"]]))
+    score = columns["score"]
+    scores = [str(name) for name in score.values()] if isinstance(score, dict) else [str(score)]
     roles = {plain(str(name)) for name in (*scores, *columns.values())}
-    theirs = set(map(plain, header_of(reference, scores))) - roles
-    return [
-        name
-        for name in header_of(data, scores)
-        if plain(name) in theirs and not re.search(r"(?i:(^|[_ ])(uu)?id$|^unnamed: )|[a-z]Id$", name)
-    ]
+    in_reference = set(map(plain, header_of(reference, scores))) - roles
+    return [name for name in header_of(data, scores) if plain(name) in in_reference and not ID_NAME.search(name)]
 
 
 def _is_feature(rows: Rows, name: str) -> bool:
@@ -177,8 +176,9 @@ def _is_feature(rows: Rows, name: str) -> bool:
     return len(values) < max(len(rows) / 2, 3) and not re.match(r"\d+[-/.]\d+[-/.]\d+", str(values[0]))
 
 
-def _valid(rows: Rows, task: Task, place: Any) -> Rows:
-    if failures(checks := built_in(rows, task)):
+def _valid(rows: Rows, task: Task, place: Callable[[], str]) -> Rows:
+    checks = built_in(rows, task)
+    if failures(checks):
         raise InputError(f"{place()}: {failure_text(checks)}.")
     return rows
 
@@ -213,19 +213,20 @@ def assess(
         raise InputError("`window` needs `time`, the column that says when each row was scored.")
     if outcomes is not None and not ((columns.get("id") or columns.get("entity")) and outcome):
         raise InputError("`outcomes` needs `id` and `outcome`, the columns to join by and to read.")
-    data, reference = _source(data), _source(reference)
+    data = _source(data)
+    reference = _source(reference)
     guessed = features is None and reference is not None
+    if guessed:
+        features = _shared_columns(data, reference, columns)
+    elif features is not None and not isinstance(features, str):
+        features = list(features)
     settings = {
         "columns": columns,
         "positive": positive,
         "threshold": threshold,
         "subgroups": by,
         "window": (window or "month") if time else None,
-        "features": _shared_columns(data, reference, columns)
-        if guessed
-        else features
-        if isinstance(features, str | None)
-        else list(features),
+        "features": features,
     }
     task = parse_arguments(Task, {name: value for name, value in (settings | more).items() if value is not None})
     stat_tests(task)
@@ -236,22 +237,26 @@ def assess(
     if base is not None:
         base = untreated(_valid(base, task, lambda: "the reference"), task)[0]
         if guessed:
-            task = task.model_copy(
-                update={"features": tuple(name for name in task.features if _is_feature(base, name))}
-            )
+            usable = tuple(name for name in task.features if _is_feature(base, name))
+            task = task.model_copy(update={"features": usable})
     first, *_ = log.windows()
-    needs_rows = base is None and task.threshold is None and (task.priced or task.capacity)
-    cut = default_threshold(task, _valid(log.rows(first), task, log.first_bad_score) if needs_rows else base)
+    threshold_rows = base
+    if base is None and task.threshold is None and (task.priced or task.capacity):
+        threshold_rows = _valid(log.rows(first), task, log.first_bad_score)
+    cut = default_threshold(task, threshold_rows)
     fitted = None if base is None else profile(base, task, cut)
 
-    def measured(each: Window, rows: Rows) -> tuple[str | None, tuple[Window, list[Measurement], Evidence]]:
-        name = f"{each.start:%Y-%m-%d}" if task.window else None
+    def measured(period: Window, rows: Rows) -> tuple[str | None, tuple[Window, list[Measurement], Evidence]]:
+        name = f"{period.start:%Y-%m-%d}" if task.window else None
         if not len(rows):
-            return name, (each, [Measurement("rows", window=name, value=0, low=0, high=0)], {})
-        rows, uncontrolled = untreated(counted(_valid(rows, task, log.first_bad_score), task, final=True), task)
+            return name, (period, [Measurement("rows", window=name, value=0, low=0, high=0)], {})
+        rows = _valid(rows, task, log.first_bad_score)
+        rows, uncontrolled = untreated(counted(rows, task, final=True), task)
         if uncontrolled:
             raise InputError(f"{log.predictions.label}: {uncontrolled}.")
-        return name, (each, *measure(rows, task, cut, fitted, name))
+        figures, evidence = measure(rows, task, cut, fitted, name)
+        return name, (period, figures, evidence)
 
     windows = dict(each_window(log, log.windows(), measured))
-    return Assessment(task, cut, [figure for _, figures, _ in windows.values() for figure in figures], log, windows)
+    measurements = [figure for _, figures, _ in windows.values() for figure in figures]
+    return Assessment(task, cut, measurements, log, windows)

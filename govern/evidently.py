@@ -44,57 +44,58 @@ def _inert(text: str) -> str:
 
 
 def _name(figure: Measurement) -> str:
-    return _inert(
-        figure.metric
-        + f" of {figure.feature}" * bool(figure.feature)
-        + f" for {describe(figure.subgroup)}" * bool(figure.subgroup)
-    )
+    name = figure.metric
+    if figure.feature:
+        name += f" of {figure.feature}"
+    if figure.subgroup:
+        name += f" for {describe(figure.subgroup)}"
+    return _inert(name)
 
 
 def _defined(data: Any, settings: dict[str, Any]) -> dict[str, Any]:
     """What the dataset's definition says, where the metric does not."""
-    definition, task = data.data_definition, next(iter(data.data_definition.classification or ()), None)
     if "score" in settings:
         return settings
+    definition = data.data_definition
+    task = next(iter(definition.classification or ()), None)
     if task is None or not task.prediction_probas:
         raise InputError(
             "govern needs scores: define a classification with prediction_probas, or pass score= and outcome=."
         )
     probas = task.prediction_probas
-    found: dict[str, Any] = (
-        {"score": probas, "positive": task.pos_label}
-        if isinstance(probas, str)
-        else {"score": {name: name for name in probas}}
-    )
-    roles = {task.target, task.prediction_labels, *([probas] if isinstance(probas, str) else probas)}
-    found["features"] = [
-        name
-        for name in (*(definition.numerical_columns or ()), *(definition.categorical_columns or ()))
-        if name not in roles
-    ]
+    roles = {task.target, task.prediction_labels}
+    defined: dict[str, Any] = {"outcome": task.target}
+    if isinstance(probas, str):
+        defined["score"] = probas
+        defined["positive"] = task.pos_label
+        roles.add(probas)
+    else:
+        defined["score"] = {name: name for name in probas}
+        roles.update(probas)
+    columns = [*(definition.numerical_columns or ()), *(definition.categorical_columns or ())]
+    defined["features"] = [name for name in columns if name not in roles]
     if task.prediction_labels in data.as_dataframe():
-        found["decision"] = task.prediction_labels
-    return found | {"outcome": task.target} | settings
+        defined["decision"] = task.prediction_labels
+    return defined | settings
 
 
 def _assessed(context: Any, settings: dict[str, Any]) -> Assessment:
     """Measured once for all the metrics of a report that share their settings."""
-    kept, key = vars(context).setdefault("govern", {}), json.dumps(settings, sort_keys=True, default=str)
+    kept: dict[str, Assessment] = vars(context).setdefault("govern", {})
+    key = json.dumps(settings, sort_keys=True, default=str)
     if key not in kept:
         current, reference = context._input_data
         kept[key] = assess(
             current.as_dataframe(), reference=reference and reference.as_dataframe(), **_defined(current, settings)
         )
-    found: Assessment = kept[key]
-    return found
+    return kept[key]
 
 
 def _split(model: Any, given: dict[str, Any]) -> dict[str, Any]:
     """Keywords that are not Evidently's go to `govern.assess`."""
     own = {name: value for name, value in given.items() if name in model.__fields__}
-    return own | {
-        "settings": own.get("settings", {}) | {name: value for name, value in given.items() if name not in own}
-    }
+    others = {name: value for name, value in given.items() if name not in own}
+    return own | {"settings": own.get("settings", {}) | others}
 
 
 class GovernMetric(SingleValueMetric):
@@ -111,10 +112,12 @@ class GovernMetric(SingleValueMetric):
 
 class GovernCalculation(SingleValueCalculation[GovernMetric]):
     def calculate(self, context: Any, current_data: Any, reference_data: Any) -> SingleValue:
-        wanted, settings = self.metric, self.metric.settings or {}
+        wanted = self.metric
         figure = getattr(context.configuration, "recorded", {}).get(_name(self._blank()))
         if figure is None:
-            settings = {"by": [list(wanted.subgroup)]} | settings if wanted.subgroup else settings
+            settings = wanted.settings or {}
+            if wanted.subgroup:
+                settings = {"by": [list(wanted.subgroup)]} | settings
             figure = _assessed(context, settings).get(wanted.metric, wanted.subgroup, wanted.feature)
         result = self.result(math.nan if figure.value is None else figure.value)
         result.widget = [
@@ -133,28 +136,31 @@ class GovernCalculation(SingleValueCalculation[GovernMetric]):
 
 
 def _chosen(figures: Sequence[Measurement]) -> list[Measurement]:
-    groups = set(list(dict.fromkeys(each.subgroup for each in figures))[: MOST_GROUPS + 1])
-    return [
-        each
-        for each in figures
-        if each.value is not None
-        and (
-            each.metric in BY_GROUP and each.subgroup in groups and not each.feature
-            if each.subgroup
-            else each.metric in OVERALL
-        )
-    ]
+    all_groups = list(dict.fromkeys(figure.subgroup for figure in figures))
+    groups = set(all_groups[: MOST_GROUPS + 1])
+
+    def is_wanted(figure: Measurement) -> bool:
+        if figure.subgroup:
+            return figure.metric in BY_GROUP and figure.subgroup in groups and not figure.feature
+        return figure.metric in OVERALL
+
+    return [figure for figure in figures if figure.value is not None and is_wanted(figure)]
 
 
 def _tables(figures: Sequence[Measurement]) -> list[Any]:
-    overall = [(_name(each), shown(each), f"{each.n:,}") for each in figures if not each.subgroup]
+    overall = []
     groups: dict[str, dict[str, str]] = defaultdict(dict)
-    for each in (each for each in figures if each.subgroup):
-        groups[_inert(describe(each.subgroup))][each.metric] = shown(each)
+    for figure in figures:
+        if figure.subgroup:
+            groups[_inert(describe(figure.subgroup))][figure.metric] = shown(figure)
+        else:
+            overall.append((_name(figure), shown(figure), f"{figure.n:,}"))
     widgets = [table_data(title="All rows, with 95% intervals", column_names=["Figure", "Value", "n"], data=overall)]
-    lines = [(name, *(found.get(metric, "n/a") for metric in BY_GROUP)) for name, found in groups.items()]
-    header = ["Group", *(METRICS[metric].title.removeprefix("the ") for metric in BY_GROUP)]
-    return widgets + [table_data(title="By subgroup", column_names=header, data=lines)] * bool(lines)
+    if groups:
+        header = ["Group", *(METRICS[metric].title.removeprefix("the ") for metric in BY_GROUP)]
+        lines = [(name, *(values.get(metric, "n/a") for metric in BY_GROUP)) for name, values in groups.items()]
+        widgets.append(table_data(title="By subgroup", column_names=header, data=lines))
+    return widgets
 
 
 class GovernPreset(MetricContainer):
@@ -168,11 +174,9 @@ class GovernPreset(MetricContainer):
 
     def _figures(self, context: Any) -> list[Measurement]:
         recorded = getattr(context.configuration, "recorded", None)
-        return (
-            _chosen(_assessed(context, self.settings or {}).measurements)
-            if recorded is None
-            else list(recorded.values())
-        )
+        if recorded is not None:
+            return list(recorded.values())
+        return _chosen(_assessed(context, self.settings or {}).measurements)
 
     def generate_metrics(self, context: Any) -> list[GovernMetric]:
         figures = self._figures(context)

@@ -24,8 +24,11 @@ def _html(item: Alert) -> str:
 
 def letter(message: Message, sender: str, recipients: Sequence[str]) -> EmailMessage:
     mail = EmailMessage()
-    mail["Subject"], mail["From"], mail["To"] = message.subject, sender, ", ".join(recipients)
-    mail["Date"], mail["Message-ID"] = formatdate(), make_msgid(domain=sender.rpartition("@")[2].strip(">"))
+    mail["Subject"] = message.subject
+    mail["From"] = sender
+    mail["To"] = ", ".join(recipients)
+    mail["Date"] = formatdate()
+    mail["Message-ID"] = make_msgid(domain=sender.rpartition("@")[2].strip(">"))
     mail["Auto-Submitted"] = "auto-generated"
     mail.set_content(message.text)
     body = "<hr>".join(map(_html, message.items))
@@ -41,7 +44,8 @@ def send(url: str, sender: str, recipients: Sequence[str], message: Message) -> 
     smtps:// is TLS from the start. smtp:// must offer STARTTLS unless it is on this machine or says `?tls=off`.
     """
     parts = urlsplit(url)
-    host, options = parts.hostname or "", {key: values[-1] for key, values in parse_qs(parts.query).items()}
+    host = parts.hostname or ""
+    options = {key: values[-1] for key, values in parse_qs(parts.query).items()}
     try:
         context = ssl.create_default_context(cafile=options.get("ca"))
         if parts.scheme == "smtps":
@@ -50,8 +54,8 @@ def send(url: str, sender: str, recipients: Sequence[str], message: Message) -> 
             server = smtplib.SMTP(host, parts.port or 587, "govern", timeout=20)
         with server:
             server.ehlo()
-            optional = is_loopback(host) and not server.has_extn("starttls")
-            if parts.scheme == "smtp" and options.get("tls") != "off" and not optional:
+            tls_optional = is_loopback(host) and not server.has_extn("starttls")
+            if parts.scheme == "smtp" and options.get("tls") != "off" and not tls_optional:
                 server.starttls(context=context)
             if parts.username:
                 server.login(unquote(parts.username), unquote(parts.password or ""))

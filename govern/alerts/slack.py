@@ -7,7 +7,9 @@ from govern.alerts.message import Alert, Message
 from govern.errors import ServiceError
 
 # Slack allows 50 blocks, 150 characters in a header and 3,000 in a text.
-MOST_ITEMS, HEADER, TEXT = 15, 150, 3_000
+MOST_ITEMS = 15
+HEADER = 150
+TEXT = 3_000
 
 
 def _escaped(text: str, most: int) -> str:
@@ -15,7 +17,9 @@ def _escaped(text: str, most: int) -> str:
     if len(safe) <= most:
         return safe
     cut = safe[: most - 1]
-    return (cut[: cut.rindex("&")] if "&" in cut[-4:] else cut) + "…"
+    if "&" in cut[-4:]:  # half an entity would show as text
+        cut = cut[: cut.rindex("&")]
+    return cut + "…"
 
 
 def _plain(text: str, most: int = TEXT) -> dict[str, Any]:
@@ -59,6 +63,7 @@ def send(url: str, message: Message) -> None:
     try:
         response = WebhookClient(url, timeout=20, retry_handlers=handlers, logger=quiet).send_dict(payload(message))
     except Exception as error:
-        raise ServiceError(f"Slack cannot be reached ({type(getattr(error, 'reason', error)).__name__}).") from None
+        cause = getattr(error, "reason", error)
+        raise ServiceError(f"Slack cannot be reached ({type(cause).__name__}).") from None
     if not 200 <= response.status_code < 300:
         raise ServiceError(f"Slack answered {response.status_code}.")

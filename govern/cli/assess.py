@@ -10,6 +10,7 @@ from govern.errors import InputError
 
 if TYPE_CHECKING:
     from govern.assessment import Assessment
+    from govern.report.window import WindowView
 
 BY_GROUP = {
     "rows": "rows",
@@ -26,15 +27,21 @@ def column(text: str) -> Any:
 
 
 def _pairs(given: list[str], option: str, form: str) -> dict[str, str]:
-    pairs = [each.partition("=") for each in given]
-    if not all(name and value for name, _, value in pairs) or len({name for name, _, _ in pairs}) < len(pairs):
-        raise InputError(f"Give each {option} as {form}, with no name twice.")
-    return {name: value for name, _, value in pairs}
+    pairs = {}
+    for text in given:
+        name, _, value = text.partition("=")
+        if not name or not value or name in pairs:
+            raise InputError(f"Give each {option} as {form}, with no name twice.")
+        pairs[name] = value
+    return pairs
 
 
 def _subgroup(text: str) -> list[Any]:
-    parts = [part.partition("=") for part in text.split("+")]
-    return [{name: edges.split(",")} if edges else name for name, _, edges in parts]
+    cuts: list[Any] = []
+    for part in text.split("+"):
+        name, _, edges = part.partition("=")
+        cuts.append({name: edges.split(",")} if edges else name)
+    return cuts
 
 
 @app.command(rich_help_panel="Monitor")
@@ -78,7 +85,7 @@ def assess(
 
     with working() as progress:
         progress("measuring", 0, 1)
-        found = assessment.assess(
+        assessed = assessment.assess(
             file,
             score[0] if len(score) == 1 else _pairs(score, "--score", "CLASS=COL"),
             outcome,
@@ -100,65 +107,82 @@ def assess(
         )
         if html:
             try:
-                html.write_text(found.to_html(), encoding="utf-8")
+                html.write_text(assessed.to_html(), encoding="utf-8")
             except OSError as error:
                 raise InputError(f"{html}: {error.strerror}.") from None
     if as_json:
-        print_json(found.to_dict())
+        print_json(assessed.to_dict())
     else:
-        _summary(found)
-        say(
-            f"\n{len(found.measurements):,} figures in all. "
-            f"{f'The report is {html}.' if html else 'Use --json for them, or --html for a report.'}"
-        )
+        _summary(assessed)
+        next_step = f"The report is {html}." if html else "Use --json for them, or --html for a report."
+        say(f"\n{len(assessed.measurements):,} figures in all. {next_step}")
 
 
-def _summary(found: "Assessment") -> None:
-    from govern.cli.show import heading, indented, table
-    from govern.data.subgroups import describe
+def _latest_with_outcomes(views: list["WindowView"]) -> "WindowView":
+    """Or the latest of all, if none has outcomes."""
+    for view in reversed(views):
+        if view.get("prevalence") and view.evidence[()].samples[0].known.n:
+            return view
+    return views[-1]
+
+
+def _has_value(view: "WindowView", metric: str) -> bool:
+    figure = view.get(metric)
+    return figure is not None and figure.value is not None
+
+
+def _key_lines(view: "WindowView") -> list[tuple[str, str]]:
     from govern.report.window import shown
 
-    views = found.views(smallest=0)
-    view = next(
-        (each for each in reversed(views) if each.get("prevalence") and each.evidence[()].samples[0].known.n), views[-1]
-    )
-    names = [
-        name for name in BY_GROUP if any(each and each.value is not None for each in (one.get(name) for one in views))
-    ]
-    header = [BY_GROUP[name] for name in names]
+    cells = []
+    for name in ("tp", "fp", "fn", "tn"):
+        if _has_value(view, name):
+            count = shown(view.get(name)).split(" ")[0]
+            cells.append(f"{name} {count}")
+    lines = []
+    if cells:
+        lines.append(("decisions", ", ".join(cells)))
+    for title, value, _ in view.key_figures:
+        lines.append((title, value))
+    return lines
+
+
+def _summary(assessed: "Assessment") -> None:
+    from govern.cli.show import heading, indented, table
+    from govern.data.subgroups import GroupKey, describe
+    from govern.report.window import shown
+
+    views = assessed.views(smallest=0)
+    metrics = [name for name in BY_GROUP if any(_has_value(view, name) for view in views)]
+    header = ["", *(BY_GROUP[name] for name in metrics)]
+
+    def line(title: str, view: "WindowView", key: GroupKey = ()) -> tuple[str, ...]:
+        return (title, *(shown(view.get(name, key)) for name in metrics))
+
     if len(views) > 1:
         heading("By window")
-        indented(
-            table(
-                *((each.name, *(shown(each.get(name)) for name in names)) for each in views[-24:]), header=["", *header]
-            )
-        )
-    at = (
-        f", flagged at {found.threshold:.4g} and over" if found.threshold is not None and not found.task.classes else ""
-    )
-    heading(f"{view.name[0].upper()}{view.name[1:]}{at}, with 95% intervals")
-    cells = [
-        (name, shown(each).split(" ")[0])
-        for name in ("tp", "fp", "fn", "tn")
-        if (each := view.get(name)) and each.value is not None
-    ]
-    indented(
-        table(
-            *([("decisions", ", ".join(f"{name} {count}" for name, count in cells))] if cells else []),
-            *((title, value) for title, value, _ in view.key_figures),
-        )
-    )
-    if groups := list(view.evidence)[1:41]:
+        lines = [line(view.name, view) for view in views[-24:]]
+        indented(table(*lines, header=header))
+
+    main = _latest_with_outcomes(views)
+    title = main.name[0].upper() + main.name[1:]
+    if assessed.threshold is not None and not assessed.task.classes:
+        title += f", flagged at {assessed.threshold:.4g} and over"
+    heading(f"{title}, with 95% intervals")
+    indented(table(*_key_lines(main)))
+
+    if groups := list(main.evidence)[1:41]:
         heading("By subgroup")
-        indented(
-            table(
-                *((describe(key), *(shown(view.get(name, key)) for name in names)) for key in groups),
-                header=["", *header],
-            )
-        )
-    if drift := sorted(views[-1].figures["psi"][()].values(), key=lambda each: -(each.value or 0))[:5]:
+        lines = [line(describe(key), main, key) for key in groups]
+        indented(table(*lines, header=header))
+
+    latest = views[-1]
+    drift = sorted(latest.figures["psi"][()].values(), key=lambda figure: -(figure.value or 0))
+    if drift:
         heading("Most drift (PSI)")
-        indented(table(*((str(each.feature), shown(each)) for each in drift)))
-    if estimates := views[-1].estimates:
+        lines = [(str(figure.feature), shown(figure)) for figure in drift[:5]]
+        indented(table(*lines))
+
+    if estimates := latest.estimates:
         heading("Estimated without outcomes")
         indented(table(*estimates, header=["", "if only the inputs shifted", "if only the event rate shifted"]))

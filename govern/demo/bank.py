@@ -13,13 +13,17 @@ from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardSca
 NUMBERS = ["tenure_years", "balance_trend", "rate_gap"]
 FEATURES = [*NUMBERS, "region"]
 A_MONTH = 8_000
-RISE, BROKEN, NEW_REGION = datetime(2025, 5, 1), datetime(2025, 10, 1), datetime(2026, 1, 1)
+RISE = datetime(2025, 5, 1)
+BROKEN = datetime(2025, 10, 1)
+NEW_REGION = datetime(2026, 1, 1)
 
 
 def customers(month: datetime, rows: int = A_MONTH) -> pd.DataFrame:
     """The same rows for the same month, with their true outcome in `closed`."""
     rng = np.random.default_rng([month.year, month.month])
-    regions = ["north", "south", "west", *["coast"] * (month >= NEW_REGION)]
+    regions = ["north", "south", "west"]
+    if month >= NEW_REGION:
+        regions.append("coast")
     seconds = np.sort(rng.integers(0, pd.Timestamp(month).days_in_month * 86_400, rows))
     frame = pd.DataFrame(
         {
@@ -34,9 +38,9 @@ def customers(month: datetime, rows: int = A_MONTH) -> pd.DataFrame:
     )
     pull = -1.1 * frame.balance_trend + 2.0 * (frame.rate_gap - 0.5)
     # On the coast's rate plan it is the growing, well-paid accounts that leave, when their bonus period ends.
-    log_odds = (
-        -3.55 - 0.08 * (frame.tenure_years - 7.5) + pull.where(frame.region != "coast", -pull) + 0.7 * (month >= RISE)
-    )
+    log_odds = -3.55 - 0.08 * (frame.tenure_years - 7.5) + pull.where(frame.region != "coast", -pull)
+    if month >= RISE:
+        log_odds += 0.7
     frame["closed"] = np.where(rng.random(rows) < expit(log_odds), "yes", "no")
     return frame
 

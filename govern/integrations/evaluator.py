@@ -45,30 +45,28 @@ class GovernEvaluator:
         known = {*Task.model_fields, *Columns.model_fields, "by", "reference", "pos_label"}
         settings = {name: value for name, value in (evaluator_config or {}).items() if name in known}
         try:
-            found = _assess(dataset, model, settings)
+            assessed = _assess(dataset, model, settings)
         except Exception as error:
             if set(settings) - {"pos_label"}:
                 raise
-            logging.getLogger(__name__).warning(
-                "govern skipped this evaluation: %s", error if isinstance(error, InputError) else type(error).__name__
-            )
+            why = error if isinstance(error, InputError) else type(error).__name__
+            logging.getLogger(__name__).warning("govern skipped this evaluation: %s", why)
             return None
-        client, last = MlflowClient(), found.measurements[-1].window
+        client = MlflowClient()
+        last_window = assessed.measurements[-1].window
         metrics = {
             each.metric: each.value
-            for each in found.measurements
-            if not (each.subgroup or each.feature) and each.window == last and each.value is not None
+            for each in assessed.measurements
+            if not (each.subgroup or each.feature) and each.window == last_window and each.value is not None
         }
         if model_id is None:  # else MLflow logs them, linked to the model
             client.log_batch(
                 run_id, [Metric(name, value, get_current_time_millis(), 0) for name, value in metrics.items()]
             )
         with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "report.html").write_text(found.to_html(), encoding="utf-8")
-            write_csv(
-                Path(folder, "measurements.csv"),
-                (each.to_row() for each in large_enough(found.measurements, limits.SMALLEST_GROUP)),
-            )
+            Path(folder, "report.html").write_text(assessed.to_html(), encoding="utf-8")
+            figures = large_enough(assessed.measurements, limits.SMALLEST_GROUP)
+            write_csv(Path(folder, "measurements.csv"), (figure.to_row() for figure in figures))
             client.log_artifacts(run_id, folder, "govern")
         table = CsvEvaluationArtifact(f"{client.get_run(run_id).info.artifact_uri}/govern/measurements.csv")
         return EvaluationResult(metrics, {"govern_measurements": table})
@@ -80,16 +78,22 @@ def _assess(dataset: Any, model: Any, settings: dict[str, Any]) -> Any:
 
     from govern.assessment import assess
 
-    inputs, positive = dataset.features_data, settings.pop("pos_label", None)
-    frame = (
-        inputs if isinstance(inputs, pd.DataFrame) else pd.DataFrame(inputs, columns=dataset.feature_names)
-    ).reset_index(drop=True)
-    outcome, score = dataset.targets_name or "outcome", dataset.predictions_name or "score"
+    positive = settings.pop("pos_label", None)
+    inputs = dataset.features_data
+    frame = inputs if isinstance(inputs, pd.DataFrame) else pd.DataFrame(inputs, columns=dataset.feature_names)
+    frame = frame.reset_index(drop=True)
+    outcome = dataset.targets_name or "outcome"
+    score = dataset.predictions_name or "score"
     frame[outcome] = dataset.labels_data
     classes = sorted(frame[outcome].dropna().unique().tolist())
     if "score" not in settings:
-        scores, classes = _scores(model, inputs, classes) if model else (dataset.predictions_data, classes)
-        scores = np.asarray(list(scores) if np.ndim(scores) == 1 else scores).reshape(len(frame), -1)
+        if model:
+            scores, classes = _scores(model, inputs, classes)
+        else:
+            scores = dataset.predictions_data
+        if np.ndim(scores) == 1:
+            scores = list(scores)  # each item may itself be a row of scores
+        scores = np.asarray(scores).reshape(len(frame), -1)
         if scores.dtype.kind != "f" or scores.shape[1] not in (1, len(classes)):
             raise InputError(
                 "it needs scores, and got labels. Log the model with predict_proba, or evaluate a column of scores."
@@ -100,7 +104,10 @@ def _assess(dataset: Any, model: Any, settings: dict[str, Any]) -> Any:
         else:
             positive = settings.setdefault("positive", classes[-1] if positive is None else positive)
             settings["score"] = score
-            frame[score] = scores[:, classes.index(positive) if scores.shape[1] == 2 and positive in classes else -1]
+            if scores.shape[1] == 2 and positive in classes:
+                frame[score] = scores[:, classes.index(positive)]
+            else:
+                frame[score] = scores[:, -1]
     settings.setdefault("outcome", outcome)
     return assess(frame, **settings)
 
@@ -114,6 +121,6 @@ def _scores(model: Any, inputs: Any, classes: list[Any]) -> tuple[Any, list[Any]
         return model.predict(inputs), classes
     # The data may hold columns that are there only for the subgroups.
     names = getattr(estimator, "feature_names_in_", None)
-    return estimator.predict_proba(
-        inputs[list(names)] if names is not None and hasattr(inputs, "columns") else inputs
-    ), estimator.classes_.tolist()
+    if names is not None and hasattr(inputs, "columns"):
+        inputs = inputs[list(names)]
+    return estimator.predict_proba(inputs), estimator.classes_.tolist()

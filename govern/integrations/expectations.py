@@ -13,6 +13,7 @@ from pydantic import Field
 
 from govern.config import yamlfile
 from govern.config.task import Task
+from govern.config.values import listed
 from govern.config.yamlfile import Document, Strict
 from govern.data.checks import Check
 from govern.data.rows import Rows
@@ -36,13 +37,18 @@ class Expectation(Strict):
 
     @property
     def columns(self) -> list[str]:
-        named = [self.kwargs[key] for key in COLUMN_KEYS if key in self.kwargs]
-        return [str(name) for each in named for name in (each if isinstance(each, list) else [each])]
+        names = []
+        for key in COLUMN_KEYS:
+            if key in self.kwargs:
+                names += listed(self.kwargs[key])
+        return [str(name) for name in names]
 
     @property
     def title(self) -> str:
+        if self.description:
+            return self.description
         words = self.type.removeprefix("expect_").replace("_", " ")
-        return self.description or (f"{words} ({', '.join(self.columns)})" if self.columns else words)
+        return f"{words} ({', '.join(self.columns)})" if self.columns else words
 
 
 class SuiteFile(Strict):
@@ -60,9 +66,22 @@ def _conditions(condition: Any) -> Iterator[dict[str, Any]]:
             yield from _conditions(inner)
 
 
-def _condition_columns(expectation: Expectation) -> list[str]:
-    parts = _conditions(expectation.kwargs.get("row_condition"))
-    return [str(part["column"].get("name")) for part in parts if isinstance(part.get("column"), dict)]
+def _is_structured(condition: Any) -> bool:
+    if not isinstance(condition, dict):
+        return False
+    for part in _conditions(condition):
+        if part.get("type") not in ("comparison", "nullity", "and", "or") or "pass_through_filter" in part:
+            return False
+    return True
+
+
+def _columns_read(expectation: Expectation) -> list[str]:
+    """Those it is about, and those in its row condition."""
+    names = list(expectation.columns)
+    for part in _conditions(expectation.kwargs.get("row_condition")):
+        if isinstance(part.get("column"), dict):
+            names.append(str(part["column"].get("name")))
+    return names
 
 
 @dataclass(frozen=True)
@@ -74,25 +93,19 @@ class Suite:
 
     @property
     def columns(self) -> list[str]:
-        return list(
-            dict.fromkeys(
-                name for each in self.file.expectations for name in (*each.columns, *_condition_columns(each))
-            )
-        )
+        names = [name for expectation in self.file.expectations for name in _columns_read(expectation)]
+        return list(dict.fromkeys(names))
 
     def require_columns(self, task: Task, header: Collection[str]) -> None:
         """A column that no file has is a mistake in the suite, and not in the data."""
         known = [*header, *_roles(task)]
         names = set(map(plain, known))
-        problems = [
-            self.document.problem(
-                ("expectations", at, "kwargs", "column"),
-                f"the predictions have no column '{name}'. {suggest(name, known)}",
-            )
-            for at, each in enumerate(self.file.expectations)
-            for name in (*each.columns, *_condition_columns(each))
-            if plain(name) not in names and each.type != "expect_column_to_exist"
-        ]
+        problems = []
+        for at, expectation in enumerate(self.file.expectations):
+            for name in _columns_read(expectation):
+                if plain(name) not in names and expectation.type != "expect_column_to_exist":
+                    message = f"the predictions have no column '{name}'. {suggest(name, known)}"
+                    problems.append(self.document.problem(("expectations", at, "kwargs", "column"), message))
         if problems:
             raise InputError("\n".join(problems))
 
@@ -105,34 +118,27 @@ class Suite:
             for kind in registry.list_registered_expectation_implementations()
             if not any(word in kind for word in NEEDS_SQL)
         ]
-        built, problems = [], []
-        for at, each in enumerate(self.file.expectations):
-            place, condition = ("expectations", at), each.kwargs.get("row_condition")
-            if each.type not in kinds:
-                problems.append(
-                    self.document.problem(
-                        (*place, "type"), f"unknown expectation '{each.type}'. {suggest(each.type, kinds)}"
-                    )
-                )
-            elif condition is not None and (
-                not isinstance(condition, dict)
-                or any(
-                    part.get("type") not in ("comparison", "nullity", "and", "or") or "pass_through_filter" in part
-                    for part in _conditions(condition)
-                )
-            ):
+        built = []
+        problems = []
+        for at, expectation in enumerate(self.file.expectations):
+            place = ("expectations", at)
+            condition = expectation.kwargs.get("row_condition")
+            if expectation.type not in kinds:
+                message = f"unknown expectation '{expectation.type}'. {suggest(expectation.type, kinds)}"
+                problems.append(self.document.problem((*place, "type"), message))
+            elif condition is not None and not _is_structured(condition):
                 message = (
                     "row_condition must be structured (type: comparison, nullity, and, or). Text would run as code."
                 )
                 problems.append(self.document.problem((*place, "kwargs", "row_condition"), message))
             else:
-                kind = registry.get_expectation_impl(each.type)
+                kind = registry.get_expectation_impl(expectation.type)
+                arguments = expectation.kwargs | {"meta": {"at": at}}
                 try:
-                    built.append(kind(**each.kwargs | {"meta": {"at": at}}))
+                    built.append(kind(**arguments))
                 except Exception as error:
-                    problems += [
-                        self.document.problem((*place, "kwargs", key), text) for key, text in _complaints(error, kind)
-                    ]
+                    for key, message in _complaints(error, kind):
+                        problems.append(self.document.problem((*place, "kwargs", key), message))
         if problems:
             raise InputError("\n".join(problems))
         return built
@@ -169,9 +175,8 @@ class Suite:
         due = [expectation.copy() for at, expectation in enumerate(self.built) if at not in waiting]
         frame = _frame(rows, task, self.columns)
         if any(each.type.startswith("expect_table_column") for each in self.file.expectations):
-            frame = _frame(rows, task, [*header, *self.columns]).reindex(
-                columns=list(dict.fromkeys([*header, *frame.columns]))
-            )
+            table_columns = list(dict.fromkeys([*header, *frame.columns]))
+            frame = _frame(rows, task, [*header, *self.columns]).reindex(columns=table_columns)
         with _turn, warnings.catch_warnings(action="ignore"):
             batch = self._batches.get_batch({"dataframe": frame})
             report = batch.validate(
@@ -191,18 +196,29 @@ def _complaints(error: Exception, kind: Any) -> Iterator[tuple[str, str]]:
     if not hasattr(error, "errors"):
         yield "", f"{str(error).splitlines()[0].rstrip('.')}."
         return
-    for key, detail in {str(detail["loc"][0]): detail for detail in error.errors()}.items():
+    details = {str(detail["loc"][0]): detail for detail in error.errors()}
+    for key, detail in details.items():
         if detail["type"] == "value_error.extra":
             yield key, f"unknown key '{key}'. {suggest(key, kind.__fields__)}"
         else:
-            yield key, f"{key}: ".removeprefix("__root__: ") + detail["msg"].rstrip(".") + "."
+            prefix = "" if key == "__root__" else f"{key}: "
+            yield key, prefix + detail["msg"].rstrip(".") + "."
 
 
 def _roles(task: Task) -> dict[str, str]:
     """The role behind each name that a suite may use: the column's own, or the role's, as the starters do."""
-    found = {name: f"score{at}" for at, name in enumerate(task.columns.score.values())}
-    found |= {name: role for role in ROLES[1:] if (name := getattr(task.columns, role))}
-    return {"score": "score0", **{role: role for role in found.values() if role in ROLES}, **found}
+    by_column = {name: f"score{at}" for at, name in enumerate(task.columns.score.values())}
+    for role in ROLES[1:]:
+        if name := getattr(task.columns, role):
+            by_column[name] = role
+    by_role = {role: role for role in by_column.values() if role in ROLES}
+    return {"score": "score0"} | by_role | by_column
+
+
+def _typed_label(text: str) -> bool | int | str:
+    if text in ("true", "false"):
+        return text == "true"
+    return int(text) if text.isdigit() else text
 
 
 def _frame(rows: Rows, task: Task, names: Collection[str]) -> Any:
@@ -216,9 +232,7 @@ def _frame(rows: Rows, task: Task, names: Collection[str]) -> Any:
         if plain(name) in others:
             columns[name] = rows.series(others[plain(name)])
         elif roles.get(plain(name)) == "outcome":
-            spelled = [
-                {"true": True, "false": False}.get(text, int(text) if text.isdigit() else text) for text in rows.labels
-            ]
+            spelled = [_typed_label(text) for text in rows.labels]
             columns[name] = pd.Series(pd.array([*spelled, None], dtype=object)[rows.label.clip(-1)])
         elif plain(name) in roles:
             columns[name] = rows.roles[roles[plain(name)]].to_pandas()
@@ -226,13 +240,14 @@ def _frame(rows: Rows, task: Task, names: Collection[str]) -> Any:
 
 
 def _check(expectation: Expectation, result: Any, frame: Any, outcome: Collection[str]) -> Check:
-    counts, detail = result.result or {}, ""
+    counts = result.result or {}
     about_nulls = "null" in expectation.type or "exist" in expectation.type
     empty = [
         name
         for name in expectation.columns
         if name in frame and plain(name) not in outcome and frame[name].isna().all()
     ]
+    detail = ""
     if not result.success and counts.get("unexpected_count") is not None:
         detail = f"{counts['unexpected_count']:,} of {counts['element_count']:,} rows fail"
     elif not result.success:

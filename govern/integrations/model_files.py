@@ -49,21 +49,20 @@ class Saved:
         import mlflow
 
         with warnings.catch_warnings(action="ignore"):
-            return (
-                mlflow.sklearn.load_model(str(self.folder))
-                if self.is_sklearn
-                else mlflow.pyfunc.load_model(str(self.folder))
-            )
+            if self.is_sklearn:
+                return mlflow.sklearn.load_model(str(self.folder))
+            return mlflow.pyfunc.load_model(str(self.folder))
 
     def requirements(self, *more: str) -> list[str]:
         """Its own, with `more` pinned to what is installed here, since that is what wrote the new model."""
         file = self.folder / "requirements.txt"
-        lines = (
-            [line for line in file.read_text().splitlines() if line.strip() and not line.startswith("-")]
-            if file.exists()
-            else []
-        )
-        return [line for line in lines if not any(line.split("==")[0].strip() == name for name in more)] + pinned(*more)
+        kept = []
+        if file.exists():
+            for line in file.read_text().splitlines():
+                package = line.split("==")[0].strip()
+                if line.strip() and not line.startswith("-") and package not in more:
+                    kept.append(line)
+        return kept + pinned(*more)
 
     def code(self, apart_from: str) -> list[str]:
         return [
@@ -92,28 +91,32 @@ def save_estimator(
     import mlflow.sklearn
     import skops.io
 
-    form = (
-        like.meta.flavors["sklearn"].get("serialization_format", "cloudpickle") if like and like.is_sklearn else "skops"
-    )
+    form = "skops"
+    if like and like.is_sklearn:
+        form = like.meta.flavors["sklearn"].get("serialization_format", "cloudpickle")
     try:
         foreign = skops.io.get_untrusted_types(data=skops.io.dumps(estimator))
     except Exception:  # skops cannot write every object
-        foreign, form = [], "cloudpickle"
-    modules = {name.partition(".")[0] for name in foreign} - {code.stem if code else ""}
+        foreign = []
+        form = "cloudpickle"
+    modules = {name.partition(".")[0] for name in foreign}
+    if code:
+        modules.discard(code.stem)
     # A class from a trainer's own file cannot be imported where the model is served, so it must travel whole.
     if not modules <= set(sys.modules):
         form = "cloudpickle"
-    more = [
-        package
-        for name in modules - {"sklearn", "numpy", "scipy", "pandas"}
-        for package in packages_distributions().get(name, ())
-    ]
-    needs = ("mlflow", "numpy", "pandas", "scipy", "scikit-learn", "skops" if form == "skops" else "cloudpickle", *more)
+    needs = ["mlflow", "numpy", "pandas", "scipy", "scikit-learn", "skops" if form == "skops" else "cloudpickle"]
+    for name in modules - {"sklearn", "numpy", "scipy", "pandas"}:
+        needs += packages_distributions().get(name, ())
+    code_paths = None
+    if code:
+        inherited = like.code(code.name) if like else []
+        code_paths = [*inherited, str(code)]
     with warnings.catch_warnings(action="ignore"):
         mlflow.sklearn.save_model(
             estimator,
             str(folder),
-            code_paths=[*(like.code(code.name) if like and code else ()), *([str(code)] if code else ())] or None,
+            code_paths=code_paths,
             serialization_format=form,
             skops_trusted_types=foreign if form == "skops" else None,
             signature=signed or False,

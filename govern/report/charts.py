@@ -12,7 +12,11 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
-INK, BLUE, ORANGE, RED, GREY = "#1f2933", "#1f5fa8", "#b45f06", "#b3261e", "#8a94a0"
+INK = "#1f2933"
+BLUE = "#1f5fa8"
+ORANGE = "#b45f06"
+RED = "#b3261e"
+GREY = "#8a94a0"
 STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "govern",
@@ -101,19 +105,15 @@ def trend(
         value, low, high = _array(points)
         axes.plot(at, value, style if len(at) <= 40 else style[:-1], color=colour, label=label)
         axes.vlines(at, low, high, color=colour, alpha=0.22, linewidth=min(7, 150 / len(at)))
-    for number, limit in enumerate(limit for limit in limits if math.isfinite(limit)):
-        axes.axhline(limit, color=RED, linestyle=":", label=None if number else "limit")
+    finite_limits = [limit for limit in limits if math.isfinite(limit)]
+    for number, limit in enumerate(finite_limits):
+        axes.axhline(limit, color=RED, linestyle=":", label="limit" if number == 0 else None)
     if level:
         axes.axhline(level[1], color=GREY, linestyle=":", label=level[0])
     if breaches:
-        axes.plot(
-            breaches,
-            _array(next(iter(series.values())))[0][list(breaches)],
-            "X",
-            color=RED,
-            markersize=7,
-            label="breach",
-        )
+        first_series = next(iter(series.values()))
+        values, _, _ = _array(first_series)
+        axes.plot(breaches, values[list(breaches)], "X", color=RED, markersize=7, label="breach")
     ticks = at[:: math.ceil(len(at) / 3)]
     axes.set_xticks(ticks, [names[tick].removeprefix("week of ") for tick in ticks])
     axes.set_xlim(-0.6, len(at) - 0.4)

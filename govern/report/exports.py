@@ -7,9 +7,9 @@ from typing import Any
 
 
 def _cell(value: Any) -> Any:
-    formula = isinstance(value, str) and (
-        value.lstrip().startswith(("=", "+", "-", "@")) or value.startswith(("\t", "\r"))
-    )
+    if not isinstance(value, str):
+        return value
+    formula = value.lstrip().startswith(("=", "+", "-", "@")) or value.startswith(("\t", "\r"))
     return f"'{value}" if formula else value
 
 
@@ -17,8 +17,10 @@ def write_csv(path: Path, rows: Iterable[Mapping[str, Any]], header: Sequence[st
     """`header` is needed only where there may be no rows."""
     with path.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file)
-        writer.writerows([header] * bool(header))
+        if header:
+            writer.writerow(header)
         for row in rows:
             if not header:
-                writer.writerow(header := list(row))
+                header = list(row)
+                writer.writerow(header)
             writer.writerow([_cell(row[name]) for name in header])

@@ -11,14 +11,16 @@ from govern.data.subgroups import GroupKey, describe
 from govern.metrics.definitions import money
 from govern.metrics.definitions.estimates import estimate_name
 from govern.metrics.evidence.group_stats import Evidence
-from govern.metrics.evidence.sample import Undefined
+from govern.metrics.evidence.sample import Sample, Undefined
 from govern.metrics.registry import METRICS, Measurement
 from govern.metrics.stats import curves
 from govern.policy.wording import ranged
 from govern.report import charts
 from govern.report.charts import Chart, Point
 
-MOST_GROUPS, MOST_BARS, MOST_CLASSES = 60, 10, 6
+MOST_GROUPS = 60
+MOST_BARS = 10
+MOST_CLASSES = 6
 KEY_FIGURES = (
     "prevalence",
     "selection_rate",
@@ -53,13 +55,57 @@ def large_enough(figures: Iterable[Measurement], smallest: int) -> list[Measurem
     figures = list(figures)
     small = {(each.window, each.subgroup) for each in figures if each.metric == "rows" and each.n < smallest}
     thin = {(each.window, each.subgroup) for each in figures if each.metric == "prevalence" and each.n < smallest}
-    return [
-        each
-        for each in figures
-        if not (each.subgroup and (each.window, each.subgroup) in small)
-        and not ((each.window, each.subgroup) in thin and "outcomes" in METRICS[each.metric].needs)
-        and not (each.metric.startswith("reliability_") and each.n < smallest / 4)
-    ]
+    kept = []
+    for figure in figures:
+        group = (figure.window, figure.subgroup)
+        if figure.subgroup and group in small:
+            continue
+        if group in thin and "outcomes" in METRICS[figure.metric].needs:
+            continue
+        if figure.metric.startswith("reliability_") and figure.n < smallest / 4:
+            continue
+        kept.append(figure)
+    return kept
+
+
+def _cost_chart(sample: Sample, task: Task, threshold: float | None) -> Chart:
+    thresholds, cost = money.cost_curve(sample, task)
+    marks = {}
+    if threshold is not None:
+        marks["in use"] = threshold
+    marks["cheapest"] = float(thresholds[cost.argmin()])
+    caption = "What each threshold would have cost."
+    if task.capacity:
+        caption += " Capacity may rule out the cheapest."
+    lines = {"": (thresholds, cost)}
+    return charts.curves("Cost against threshold", caption, lines, "threshold", "cost per row", marks)
+
+
+def _ranking_charts(sample: Sample) -> Iterator[Chart]:
+    roc = curves.roc_curve(sample)
+    precise = curves.precision_recall_curve(sample)
+
+    lines = {"model": (roc["false_positive_rate"], roc["recall"]), "chance": ([0, 1], [0, 1])}
+    caption = "The further above chance, the better the ranking."
+    yield charts.curves("ROC curve", caption, lines, "false positive rate", "recall")
+
+    chance = precise["precision"][-1]
+    lines = {"model": (precise["recall"], precise["precision"]), "chance": ([0, 1], [chance, chance])}
+    caption = "How many flags are right, as more events are caught."
+    yield charts.curves("Precision and recall", caption, lines, "recall", "precision", span=(0, 1.03))
+
+
+def _decision_chart(sample: Sample) -> Chart:
+    net = curves.decision_curve(sample)
+    event_rate = sample.events.total / sample.known.total
+    lines = {
+        "model": (net["threshold"], net["net_benefit"]),
+        "flag all": (net["threshold"], net["flag_all"]),
+        "flag none": ([0, 1], [0, 0]),
+    }
+    caption = "The model is worth using at thresholds where it beats both other lines."
+    span = (-0.2 * event_rate, 1.1 * event_rate)
+    return charts.curves("Decision curve", caption, lines, "threshold", "net benefit", span=span)
 
 
 @dataclass(frozen=True)
@@ -82,10 +128,10 @@ class WindowView:
 
     @cached_property
     def figures(self) -> dict[str, dict[GroupKey, dict[str | None, Measurement]]]:
-        found: dict[str, dict[GroupKey, dict[str | None, Measurement]]] = defaultdict(lambda: defaultdict(dict))
+        by_metric: dict[str, dict[GroupKey, dict[str | None, Measurement]]] = defaultdict(lambda: defaultdict(dict))
         for each in large_enough(self.all_figures, self.smallest):
-            found[each.metric][each.subgroup][each.feature] = each
-        return found
+            by_metric[each.metric][each.subgroup][each.feature] = each
+        return by_metric
 
     def get(self, metric: str, key: GroupKey = (), about: str | None = None) -> Measurement | None:
         return self.figures[metric][key].get(about)
@@ -96,16 +142,13 @@ class WindowView:
 
     @property
     def key_figures(self) -> list[tuple[str, str, str]]:
-        found = ((name, self.get(name)) for name in KEY_FIGURES)
-        return [
-            (
-                METRICS[name].title.removeprefix("the "),
-                shown(each) if each.value is not None else f"n/a: {each.reason}",
-                METRICS[name].definition,
-            )
-            for name, each in found
-            if each
-        ]
+        lines = []
+        for name in KEY_FIGURES:
+            figure = self.get(name)
+            if figure:
+                value = f"n/a: {figure.reason}" if figure.value is None else shown(figure)
+                lines.append((METRICS[name].title.removeprefix("the "), value, METRICS[name].definition))
+        return lines
 
     @cached_property
     def _groups(self) -> list[GroupKey]:
@@ -121,103 +164,56 @@ class WindowView:
 
     @cached_property
     def matrices(self) -> list[Matrix]:
-        most = MOST_GROUPS if len(self.task.classes) <= MOST_CLASSES else max(1, 2_000 // len(self.task.classes) ** 2)
+        if self.threshold is None and not self.task.columns.decision:
+            return []
+        classes = len(self.task.classes)
+        most = MOST_GROUPS if classes <= MOST_CLASSES else max(1, 2_000 // classes**2)
         largest = set(sorted(self._groups, key=lambda key: -self.evidence[key].samples[0].n)[:most])
-        rates = (
-            {"accuracy": "accuracy", "roc_auc": "AUC"}
-            if self.task.classes
-            else {"recall": "recall", "precision": "precision", "observed_to_expected": "obs./exp."}
-        )
-        return [
-            Matrix(
-                describe(key),
-                tally.samples[0].known.n,
-                tally.matrix[0].tolist(),
-                {title: shown(self.get(name, key)) for name, title in rates.items()},
-            )
-            for key, tally in self.evidence.items()
-            if key in largest and (self.threshold is not None or self.task.columns.decision)
-        ]
+        if classes:
+            titles = {"accuracy": "accuracy", "roc_auc": "AUC"}
+        else:
+            titles = {"recall": "recall", "precision": "precision", "observed_to_expected": "obs./exp."}
+        matrices = []
+        for key, tally in self.evidence.items():
+            if key in largest:
+                rates = {title: shown(self.get(name, key)) for name, title in titles.items()}
+                matrices.append(Matrix(describe(key), tally.samples[0].known.n, tally.matrix[0].tolist(), rates))
+        return matrices
 
     def bins(self, name: str = "") -> tuple[list[float], list[Point]]:
         prefix = f"{name} bin " if name else "bin "
-        observed = [
-            each
-            for about, each in self.figures["reliability_observed"][()].items()
-            if about and about.startswith(prefix)
-        ]
-        return [self.figures["reliability_predicted"][()][each.feature].value or 0 for each in observed], list(
-            map(point, observed)
-        )
+        scores = []
+        rates = []
+        for about, observed in self.figures["reliability_observed"][()].items():
+            if about and about.startswith(prefix):
+                predicted = self.figures["reliability_predicted"][()][about]
+                scores.append(predicted.value or 0)
+                rates.append(point(observed))
+        return scores, rates
 
     def model_charts(self) -> Iterator[Chart]:
-        task, sample = self.task, self.evidence[()].samples[0]
         if not self.labelled:
             return
-        for name in task.classes[:MOST_CLASSES] or [""]:
-            if (found := self.bins(name))[0]:
+        for name in self.task.classes[:MOST_CLASSES] or [""]:
+            scores, rates = self.bins(name)
+            if scores:
+                title = f"Reliability of class {name}" if name else "Reliability"
                 caption = "On the dotted line, scores mean what they say. Above it, risk is understated."
-                yield charts.reliability(
-                    f"Reliability{f' of class {name}' if name else ''}", caption, {"with 95% band": found}
-                )
-        if task.classes:
+                yield charts.reliability(title, caption, {"with 95% band": (scores, rates)})
+        if self.task.classes:
             return
+        sample = self.evidence[()].samples[0]
         with suppress(Undefined):
-            if task.priced:
-                thresholds, cost = money.cost_curve(sample, task)
-                marks = {"cheapest": float(thresholds[cost.argmin()])} | (
-                    {} if self.threshold is None else {"in use": self.threshold}
-                )
-                caption = "What each threshold would have cost." + " Capacity may rule out the cheapest." * bool(
-                    task.capacity
-                )
-                yield charts.curves(
-                    "Cost against threshold",
-                    caption,
-                    {"": (thresholds, cost)},
-                    "threshold",
-                    "cost per row",
-                    dict(reversed(marks.items())),
-                )
-            roc, precise = curves.roc_curve(sample), curves.precision_recall_curve(sample)
-            lines = {"model": (roc["false_positive_rate"], roc["recall"]), "chance": ([0, 1], [0, 1])}
-            yield charts.curves(
-                "ROC curve", "The further above chance, the better the ranking.", lines, "false positive rate", "recall"
-            )
-            lines = {
-                "model": (precise["recall"], precise["precision"]),
-                "chance": ([0, 1], [precise["precision"][-1]] * 2),
-            }
-            yield charts.curves(
-                "Precision and recall",
-                "How many flags are right, as more events are caught.",
-                lines,
-                "recall",
-                "precision",
-                span=(0, 1.03),
-            )
-            if task.probabilities:
-                net, most = curves.decision_curve(sample), sample.events.total / sample.known.total
-                lines = {
-                    "model": (net["threshold"], net["net_benefit"]),
-                    "flag all": (net["threshold"], net["flag_all"]),
-                    "flag none": ([0, 1], [0, 0]),
-                }
-                caption = "The model is worth using at thresholds where it beats both other lines."
-                yield charts.curves(
-                    "Decision curve",
-                    caption,
-                    lines,
-                    "threshold",
-                    "net benefit",
-                    span=(-0.2 * most, 1.1 * most),
-                )
+            if self.task.priced:
+                yield _cost_chart(sample, self.task, self.threshold)
+            yield from _ranking_charts(sample)
+            if self.task.probabilities:
+                yield _decision_chart(sample)
 
     def _ranked(self, metric: str) -> dict[str, Point]:
-        found = [each for each in self.figures[metric][()].values() if each.value is not None]
-        return {
-            str(each.feature): point(each) for each in sorted(found, key=lambda each: -abs(each.value or 0))[:MOST_BARS]
-        }
+        measured = [figure for figure in self.figures[metric][()].values() if figure.value is not None]
+        measured.sort(key=lambda figure: -abs(figure.value or 0))
+        return {str(figure.feature): point(figure) for figure in measured[:MOST_BARS]}
 
     def drift_charts(self) -> Iterator[Chart]:
         if drift := self._ranked("psi"):
@@ -231,7 +227,8 @@ class WindowView:
             yield charts.ranked(
                 "What moved the score", "Each feature's part in the change of the mean score.", moved, 0
             )
-        if (nulls := self._ranked("null_share")) and any(value for value, _, _ in nulls.values()):
+        nulls = self._ranked("null_share")
+        if any(value for value, _, _ in nulls.values()):
             yield charts.ranked(
                 "Missing values", "The share of rows in which each feature is missing.", nulls, percent=True
             )
@@ -249,14 +246,13 @@ class WindowView:
     @property
     def estimates(self) -> list[tuple[str, str, str]]:
         """Each estimated figure under covariate shift and under prior shift."""
-        pairs = {
-            name: [self.get(estimate_name(name, shift)) for shift in ("covariate", "prior")] for name in KEY_FIGURES
-        }
-        return [
-            (METRICS[name].title.removeprefix("the "), shown(first), shown(second))
-            for name, (first, second) in pairs.items()
-            if first and first.value is not None
-        ]
+        lines = []
+        for name in KEY_FIGURES:
+            covariate = self.get(estimate_name(name, "covariate"))
+            prior = self.get(estimate_name(name, "prior"))
+            if covariate and covariate.value is not None:
+                lines.append((METRICS[name].title.removeprefix("the "), shown(covariate), shown(prior)))
+        return lines
 
     @property
     def segments(self) -> list[tuple[str, int, str]]:
