@@ -64,8 +64,7 @@ def main() -> None:
         while len(kills) < KILLS:
             if not run_for(world := fresh(), rng.uniform(0, whole))[1]:
                 continue
-            with world.desk.ledger.read() as book:
-                unrecorded = bool(hook.received and book.notices("churn/main"))
+            unrecorded = bool(hook.received and world.undelivered())
             world.run(1)
             kills.append(
                 (

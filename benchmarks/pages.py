@@ -10,7 +10,7 @@ from benchmarks.common import print_table
 from govern.cli import main as govern
 from govern.config.project import load_project
 from govern.ledger.tables import Base
-from govern.pipeline.desk import Desk
+from govern.pipeline.services import Desk
 from govern.server.launch import local_ui
 
 MODELS, WINDOWS = 200, 100

@@ -16,6 +16,7 @@ from sklearn.metrics import log_loss
 
 from benchmarks import workload
 from benchmarks.common import DATA, HERE, in_parallel, print_table, rows_of
+from govern.backtest import backtest
 from govern.config.project import Monitor, load_project
 from govern.config.starters import starters
 from govern.data.log import ScoringLog
@@ -24,7 +25,6 @@ from govern.data.windows import Window
 from govern.metrics.evidence.group_stats import GroupStats
 from govern.metrics.evidence.grouping import tallies
 from govern.metrics.evidence.profile import bin_weights, feature_codes, profile
-from govern.pipeline.backtest import backtest
 from govern.policy.evidence import Version, WindowEvidence
 from govern.policy.judge import judge
 from govern.policy.load import fit, load_policy

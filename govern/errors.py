@@ -28,6 +28,13 @@ class ServiceError(GovernError):
     exit_status = 3
 
 
+class DamagedLedger(ServiceError):
+    """Takes what is wrong, in a few words."""
+
+    def __str__(self) -> str:
+        return f"The ledger is damaged: {self.args[0]}. Run `govern audit verify`."
+
+
 def redact(text: object) -> str:
     """Text without the credentials that a URL in it may carry."""
     text = re.sub(r"(\w://)\S*@", r"\1", str(text))

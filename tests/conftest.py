@@ -1,7 +1,10 @@
 import os
 import shutil
+from datetime import UTC, datetime
 
+import pandas as pd
 import pytest
+import time_machine
 from hypothesis import HealthCheck, settings
 from servers import Hook, Mailbox, Postgres
 from world import World, need
@@ -39,6 +42,13 @@ def bare(tmp_path, blank_store):
 @pytest.fixture
 def world(bare):
     return bare.register()
+
+
+@pytest.fixture
+def today():
+    """Sets the machine's clock, as this process sees it."""
+    with time_machine.travel(datetime(2025, 1, 1, tzinfo=UTC)) as clock:
+        yield lambda moment: clock.move_to(pd.Timestamp(moment, tz="UTC").to_pydatetime())
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""News about models, gathered into one message."""
+"""Alerts about models, gathered into one message."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,6 +8,13 @@ HEADINGS = {
     "worsened": "Worse",
     "failure": "Monitoring failed",
     "alias": "Unapproved change",
+    "lost": "Rows lost",
+    "removed": "Not watched",
+    "edit": "To accept",
+    "edited": "Edited",
+    "restated": "Restated",
+    "retired": "Retired",
+    "kept": "Source changed",
     "quarantine": "Quarantined",
     "silence": "No predictions",
     "unjudged": "Cannot be judged",
@@ -17,7 +24,8 @@ HEADINGS = {
     "closed": "Closed",
     "test": "Test",
 }
-"""By kind of news, the most urgent first."""
+"""By kind of alert, the most urgent first."""
+OF_A_FINDING = ("opened", "worsened", "reminder")
 
 
 @dataclass(frozen=True)
@@ -52,7 +60,8 @@ class Message:
     @property
     def subject(self) -> str:
         first, more = self.items[0], len(self.items) - 1
-        return " ".join(f"[govern] {first.model}: {first.heading}".split())[:200] + f" (and {more} more)" * bool(more)
+        subject = " ".join(f"[govern] {first.model}: {first.heading}".split())[:200]
+        return f"{subject} (and {more} more)" if more else subject
 
     @property
     def text(self) -> str:
@@ -62,24 +71,21 @@ class Message:
         )
 
 
-def compose(news: Sequence[Alert]) -> Message:
+def compose(alerts: Sequence[Alert]) -> Message:
     """A repair's result is told as what is being done about its finding, when both go out together."""
-    repairs = {item.finding: item for item in news if item.kind == "repair"}
-    told = {item.finding for item in news if item.kind in ("opened", "worsened", "reminder")}
+    repairs = {item.finding: item for item in alerts if item.kind == "repair" and item.finding}
+    told = {item.finding for item in alerts if item.kind in OF_A_FINDING}
     items, said = [], set()
-    for item in sorted(news, key=lambda item: list(HEADINGS).index(item.kind)):
-        repair = repairs.get(item.finding) if item.kind in ("opened", "worsened", "reminder", "repair") else None
+    for item in sorted(alerts, key=lambda item: list(HEADINGS).index(item.kind)):
+        repair = repairs.get(item.finding) if item.finding and item.kind in (*OF_A_FINDING, "repair") else None
         if repair is None:
             items.append(item)
-        elif item.kind != "repair":
-            items.append(
-                replace(
-                    item,
-                    doing="The same repair covers this." if repair.text in said else f"{repair.text} {repair.doing}",
-                )
-            )
-            said.add(repair.text)
-        elif item.finding not in told and item.text not in said:
+            continue
+        repeated = (repair.model, repair.text) in said
+        if item.kind != "repair":
+            doing = f"As above. {repair.doing}" if repeated else f"{repair.text} {repair.doing}"
+            items.append(replace(item, doing=doing))
+        elif item.finding not in told and not repeated:
             items.append(item)
-            said.add(item.text)
+        said.add((repair.model, repair.text))
     return Message(tuple(items))

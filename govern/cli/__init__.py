@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 
-from govern.cli import assess, audit, monitoring, projects, review  # noqa: F401
+from govern.cli import assess, audit, decisions, monitoring, projects, review  # noqa: F401
 from govern.cli.common import app, complain
 from govern.errors import explained
 

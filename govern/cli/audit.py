@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from govern.cli.common import JsonOption, MonitorArgument, ProjectOption, app, open_project, print_json, say, working
-from govern.cli.review import By, Reason, decide, one_monitor
+from govern.cli.common import JsonOption, ProjectOption, app, open_project, print_json, say, working
+from govern.cli.decisions import By, ModelArgument, Reason, decide, one_model
 from govern.errors import InputError
 
 audit = typer.Typer(help="Verify the ledger, or export a pack for an auditor.", no_args_is_help=True)
@@ -16,22 +16,22 @@ app.add_typer(audit, name="audit", rich_help_panel="Review")
 
 @audit.command()
 def verify(as_json: JsonOption = False, project: ProjectOption = None) -> None:
-    """Check the ledger's hash chain against the head kept in MLflow. Exits with 1 if any event was changed or lost."""
-    from govern.pipeline import audit as checks
-    from govern.pipeline.desk import Desk
+    """Check all that the ledger holds against its hash chain, and that against MLflow. Exits with 1 if any differs."""
+    from govern.governance import audit as checks
+    from govern.governance.recorder import Services
 
     opened = open_project(project)
-    found = checks.verify(Desk.of(opened), (monitor.model for monitor in opened.settings.monitors.values()))
+    result = checks.verify(Services.of(opened), (monitor.model for monitor in opened.settings.monitors.values()))
     if as_json:
-        print_json({"events": found.events, "problems": found.problems})
+        print_json({"events": result.events, "problems": result.problems})
     else:
-        say("\n".join(found.problems) or f"The ledger is intact: {found.events:,} events, which agree with MLflow.")
-    raise typer.Exit(1 if found.problems else 0)
+        say("\n".join(result.problems) or f"The ledger is intact: {result.events:,} events, which agree with MLflow.")
+    raise typer.Exit(1 if result.problems else 0)
 
 
 @audit.command()
 def export(
-    monitor: MonitorArgument = None,
+    model: ModelArgument = None,
     start: Annotated[
         datetime | None, typer.Option("--from", formats=["%Y-%m-%d"], metavar="DATE", help="The period's first day.")
     ] = None,
@@ -42,26 +42,27 @@ def export(
     project: ProjectOption = None,
 ) -> None:
     """Write a model card, the monitoring plan, results, findings, waivers, approvals and the timeline of champions."""
-    from govern.pipeline import audit as checks
+    from govern import api
+    from govern.governance import audit as checks
     from govern.report.audit_pack import Period, write_pack
 
-    desk, key = one_monitor(project, monitor)
+    services, name = one_model(project, model)
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} is not an empty folder. Choose another with --out.")
     if start and end and end < start:
         raise InputError("--to is before --from.")
-    with working(), desk.ledger.read() as book:
-        if not (state := book.monitor(key)) or not state.policy:
-            raise InputError("This monitor has not been run yet, so there is nothing to export.")
-        problems = checks.verify(desk, [state.model]).problems
-        write_pack(
-            book, state, Period(start or datetime.min, end + timedelta(days=1) if end else datetime.max), problems, out
-        )
+    with working(), services.ledger.read() as session:
+        problems = checks.verify(services, [name]).problems
+        state = api.model_status(open_project(project), services, name)
+        if not state.champion:
+            raise InputError("This model has not been run yet, so there is nothing to export.")
+        period = Period(start or datetime.min, end + timedelta(days=1) if end else datetime.max)
+        write_pack(session, state, period, problems, out)
     say("\n".join([*problems, f"Wrote the pack. Start at {out / 'index.html'}."]))
     raise typer.Exit(1 if problems else 0)
 
 
 @audit.command()
-def accept(reason: Reason, by: By = None, monitor: MonitorArgument = None, project: ProjectOption = None) -> None:
+def accept(reason: Reason, by: By = None, model: ModelArgument = None, project: ProjectOption = None) -> None:
     """After a restore from backup: record that the ledger lost its last events, and move the head in MLflow."""
-    decide(*one_monitor(project, monitor), by, reason, action="accept")
+    decide(*one_model(project, model), by, reason, action="accept")

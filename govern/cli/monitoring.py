@@ -3,7 +3,7 @@
 import os
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -19,6 +19,10 @@ from govern.cli.common import (
     say,
     working,
 )
+
+if TYPE_CHECKING:
+    from govern.ledger.store import Ledger
+    from govern.pipeline.run import RunResult
 
 
 def prefect_is_configured() -> bool:
@@ -50,10 +54,8 @@ def run(
 ) -> None:
     """Pull, validate, measure, judge, repair, record and alert, on every closed window that is new or changed."""
     os.environ.setdefault("PREFECT_LOGGING_TO_API_WHEN_MISSING_FLOW", "ignore")
-    from govern.cli import show
+    from govern.governance.recorder import Services
     from govern.pipeline import run as pipeline
-    from govern.pipeline.desk import Desk, monitor_key
-    from govern.pipeline.results import monitor_json
 
     opened = open_project(project)
     with working() as progress, ExitStack() as stack:
@@ -63,30 +65,41 @@ def run(
 
             if not configured:
                 stack.enter_context(local_prefect(opened.state / "prefect"))
-            found = run_flow(str(opened.folder), monitor, as_of, progress)
+            result = run_flow(str(opened.folder), monitor, as_of, progress)
         else:
-            found = pipeline.run(opened, monitor, as_of, pipeline.Runner(progress))
-    for error in found.errors:
+            result = pipeline.run(opened, monitor, as_of, pipeline.Runner(progress))
+    for error in result.errors:
         complain(error)
-    finished = [each for each in found.outcomes if not each.error]
-    ledger, keys = Desk.of(opened).ledger, {each.name: monitor_key(opened, each.name) for each in finished}
-    documents: dict[str, object] = {
-        each.name: {"name": each.name, "status": "unknown", "windows": [], "error": each.error}
-        for each in found.outcomes
-    }
-    for name, key in keys.items():
-        with ledger.read() as book:
-            if as_json:
-                documents[name] = monitor_json(book, key, name)
-            else:
-                show.monitor(book, key, name)
-    if as_json:
-        print_json({"monitors": list(documents.values())})
-    elif finished:
-        sent, measured = ", ".join(dict.fromkeys(found.delivery.sent)), sum(each.measured for each in finished)
-        show.news(found.delivery.news, f"Alerts, sent to {sent}:" if sent else "Alerts (none was sent to a channel):")
-        say(f"Measured {measured} window{'s' * (measured != 1)}." if measured else "No window is new or changed.")
-    raise typer.Exit(found.exit_status)
+    (_print_run if as_json else _show_run)(Services.of(opened).ledger, result)
+    raise typer.Exit(result.exit_status)
+
+
+def _print_run(ledger: "Ledger", result: "RunResult") -> None:
+    from govern.report.documents import model_document, monitor_document
+
+    monitors: list[dict[str, Any]] = []
+    for each in result.monitors:
+        if each.error or each.model not in result.states:
+            monitors.append({"name": each.name, "status": "unknown", "windows": [], "error": each.error})
+            continue
+        with ledger.read() as session:
+            monitors.append(monitor_document(result.states[each.model], each.name, session))
+    print_json({"models": [model_document(state) for state in result.states.values()], "monitors": monitors})
+
+
+def _show_run(ledger: "Ledger", result: "RunResult") -> None:
+    from govern.cli import show
+    from govern.report.wording import counted
+
+    if all(each.error for each in result.monitors):
+        return
+    for state in result.states.values():
+        with ledger.read() as session:
+            show.model(session, state)
+    sent = ", ".join(dict.fromkeys(result.delivery.sent))
+    show.alerts(result.delivery.alerts, f"Alerts, sent to {sent}:" if sent else "Alerts (none was sent to a channel):")
+    measured = sum(each.measured for each in result.monitors)
+    say(f"Measured {counted(measured, 'window')}." if measured else "No window was measured anew.")
 
 
 @app.command(rich_help_panel="Monitor")
@@ -100,25 +113,23 @@ def backtest(
     project: ProjectOption = None,
 ) -> None:
     """Replay history under the policy, with what was known on each date. It changes nothing and sends nothing."""
+    from govern.backtest import backtest as replay
     from govern.cli import show
-    from govern.pipeline import backtest as pipeline
-    from govern.policy.verdicts import EXIT_STATUS, worst
+    from govern.governance.state import exit_status
 
-    opened, documents, statuses = open_project(project), [], []
+    opened, documents, states = open_project(project), [], []
     for name in opened.names(monitor):
         with ExitStack() as stack:
             with working() as progress:
-                found = stack.enter_context(pipeline.backtest(opened, name, as_of, remediate, progress))
-            with found.job.desk.ledger.read() as book:
-                state = book.monitor(found.job.key)
-                statuses.append(state.status if state else "unknown")
-                if as_json:
-                    documents.append(found.to_dict())
-                else:
-                    show.backtest(book, found)
+                result = stack.enter_context(replay(opened, name, as_of, remediate, progress))
+            states.append(result.state)
+            if as_json:
+                documents.append(result.to_dict())
+            else:
+                show.backtest(result)
     if as_json:
         print_json({"monitors": documents})
-    raise typer.Exit(EXIT_STATUS[worst(statuses)])
+    raise typer.Exit(exit_status(states))
 
 
 @app.command(rich_help_panel="Monitor")
@@ -130,13 +141,13 @@ def serve(
     """Deploy each monitor's schedule to Prefect, and run them until stopped."""
     from govern.flows import schedules
     from govern.flows.local import local_prefect
-    from govern.pipeline.job import open_job
+    from govern.pipeline.settings import load_settings
 
     opened = open_project(project)
     opened.require_environment(())
     settings = schedules.deployment_settings(opened, monitor)
     for each in settings:
-        open_job(opened, each["parameters"]["monitor"])
+        load_settings(opened, each["parameters"]["monitor"])
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         if not prefect_is_configured():
             say("Starting a local Prefect server...")

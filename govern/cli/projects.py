@@ -18,19 +18,18 @@ def demo(
 ) -> None:
     """Build an example project on simulated data, and run the whole loop on it through Prefect."""
     from govern.cli import show
-    from govern.demo.story import INTRODUCTION, MONITOR, SCENES, stage
-    from govern.pipeline.desk import monitor_key
+    from govern.demo.story import INTRODUCTION, MODEL, SCENES, stage
 
     show.indented(INTRODUCTION, 0)
     with stage(directory.absolute()) as story:
         for scene in SCENES:
             with working() as progress:
-                found = story.play(scene, progress)
+                result = story.play(scene, progress)
             say()
             show.heading(f"{scene.as_of:%B %Y}. {scene.text}")
-            with story.desk.ledger.read() as book:
-                show.monitor(book, monitor_key(story.project, MONITOR), MONITOR)
-            show.news(found.delivery.news, "It would send these alerts (the demo sends none):")
+            with story.services.ledger.read() as session:
+                show.model(session, result.states[MODEL])
+            show.alerts(result.delivery.alerts, "It would send these alerts (the demo sends none):")
             if scene.approves:
                 show.heading(f"The demo approves version {story.approve(scene)} itself. It scores from now on.")
     there = f"--project {shlex.quote(str(directory))}"
@@ -58,12 +57,12 @@ def init(
             f"then point {target / 'govern.yaml'} at your own log."
         )
     if scores_only:
-        from govern.pipeline.desk import Desk
-        from govern.pipeline.shelf import register_scores_only
+        from govern.governance.recorder import Services
+        from govern.pipeline.model_store import register_scores_only
 
         opened = open_project(target)
         for monitor in opened.settings.monitors.values():
-            made = register_scores_only(Desk.of(opened).registry, monitor.model, monitor)
+            made = register_scores_only(Services.of(opened).registry, monitor.model, monitor)
             say(
                 f"Registered '{monitor.model}' as a scores-only champion."
                 if made
@@ -83,27 +82,21 @@ def check(
     from govern.pipeline.check import check_file, check_project
 
     with working():
-        found = (
-            [check_file(file if file.exists() else folder(project) / file) for file in files]
-            if files
-            else [check_project(folder(project))]
-        )
-    problems = [problem for each in found for problem in each.problems]
+        checked = [check_file(file if file.exists() else folder(project) / file) for file in files or []]
+        if not files:
+            checked = [check_project(folder(project))]
+    problems = [problem for each in checked for problem in each.problems]
     complain("\n".join(problems))
-    say(
-        "\n".join(
-            [
-                *(note for each in found for note in each.notes),
-                f"{len(problems) or 'No'} problem{'s' * (len(problems) != 1)} found.",
-            ]
-        )
-    )
+    for each in checked:
+        for note in each.notes:
+            say(note)
+    say("1 problem found." if len(problems) == 1 else f"{len(problems) or 'No'} problems found.")
     failed = _try_channels(project) if send else False
     raise typer.Exit(InputError.exit_status if problems else ServiceError.exit_status if failed else 0)
 
 
 def _try_channels(project: Path | None) -> bool:
-    from govern.pipeline.outbox import try_channels
+    from govern.pipeline.notify import try_channels
 
     opened = open_project(project)
     opened.require_environment(("channels",))

@@ -4,9 +4,9 @@ import hashlib
 import os
 import re
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from pathlib import Path
-from typing import Annotated, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 from urllib.parse import urlsplit
 
 from cronsim import CronSim, CronSimError
@@ -40,6 +40,11 @@ class Channel(Strict):
     webhook: SecretStr | None = None
     secret: SecretStr | None = None
     sender: str | None = Field(None, alias="from")
+
+    @property
+    def recipients(self) -> list[str]:
+        """`slack`, `webhook` and email addresses."""
+        return [*(name for name in ("slack", "webhook") if getattr(self, name)), *self.email]
 
     @field_validator("slack", "webhook")
     @classmethod
@@ -96,6 +101,39 @@ class Card(Strict):
     appeal: str | None = None
 
 
+def _day(value: Any) -> str:
+    text = str(value).strip().removesuffix(" 00:00:00")
+    try:
+        day = date.fromisoformat(f"2024-{text}" if len(text) == 5 else text)  # a leap year has every day
+    except ValueError:
+        raise ValueError(f"'{value}' is not a date such as 2027-07-01, or a month and day such as 07-01") from None
+    return f"{day:%m-%d}" if len(text) == 5 else day.isoformat()
+
+
+Day = Annotated[str, BeforeValidator(_day)]
+
+
+class Pause(Strict):
+    """Days on which the model is not meant to score: once, or without a year, every year."""
+
+    first: Day = Field(alias="from")
+    last: Day = Field(alias="to")
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if len(self.first) != len(self.last):
+            raise ValueError("give a year in both `from` and `to`, or in neither")
+        if len(self.first) > 5 and self.first > self.last:
+            raise ValueError("`to` is before `from`")
+        return self
+
+    def covers(self, day: datetime) -> bool:
+        text = f"{day:%Y-%m-%d}"[-len(self.first) :]
+        if self.first > self.last:  # over the new year
+            return text >= self.first or text <= self.last
+        return self.first <= text <= self.last
+
+
 class LogColumns(Columns):
     time: Label
     outcome: Label
@@ -114,6 +152,7 @@ class Monitor(Task):
     policy: FilePath
     repair: Repair = Field(default_factory=Repair)
     schedule: str | None = None
+    pauses: Annotated[tuple[Pause, ...], BeforeValidator(listed)] = ()
     owner: str | None = None
     tier: Label | None = None
     card: Card = Field(default_factory=Card)
@@ -127,6 +166,11 @@ class Monitor(Task):
         if not self.outcomes and self.match_outcomes_by == "entity":
             raise ValueError("matching outcomes by entity needs a source under `outcomes`")
         return self
+
+    def paused(self, start: datetime, end: datetime) -> bool:
+        """Whether a declared pause covers every day from `start` until `end`."""
+        days = (start + timedelta(days=count) for count in range(max((end - start).days, 1)))
+        return all(any(pause.covers(day) for pause in self.pauses) for day in days)
 
     @field_validator("schedule")
     @classmethod
@@ -189,7 +233,7 @@ class Project:
 
     def document_digest(self, name: str) -> str:
         """Of a monitor's settings, secrets aside. It tells a slip in govern.yaml from a change in the data."""
-        return hashlib.sha256(self.settings.monitors[name].model_dump_json().encode()).hexdigest()
+        return hashlib.sha256(self.settings.monitors[name].model_dump_json(exclude_defaults=True).encode()).hexdigest()
 
     def require_environment(self, *under: Place) -> None:
         """Secrets are needed only by the commands that use them, so each asks for its own."""

@@ -70,6 +70,7 @@ class Pulled:
 
     signature: str
     reference: str
+    reference_columns: dict[str, str]
     contents: dict[datetime, Contents]
     parts: dict[str, WindowDigests]
     """By a digest of the part's name and signature, and of the settings."""

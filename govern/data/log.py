@@ -279,9 +279,16 @@ class ScoringLog:
         with self._turn, sql.reading(table.label):
             return self.reading.rows(self.db.sql(self._reference_query(table)).to_arrow_table())
 
-    def reference_digest(self) -> str:
-        query = self._reference and self._reference_query(self._reference)
-        return str(self.db.execute(f"SELECT sum(hash(*COLUMNS(*))) FROM ({query})").fetchall()) if query else ""
+    def reference_digests(self) -> tuple[str, dict[str, str]]:
+        """Of the reference's rows, and of each of its columns that is read."""
+        if not self._reference:
+            return "", {}
+        query = self._reference_query(self._reference)
+        result = self.db.execute(f"SELECT sum(hash(*COLUMNS(*))), sum(hash(COLUMNS(*))) FROM ({query})")
+        [(rows, *columns)] = result.fetchall()
+        names = {f"x{at}": f"column {name}" for at, name in enumerate(self.reading.kinds)}
+        digests = zip(self.db.sql(query).columns, columns, strict=True)
+        return str([(rows,)]), {names.get(name, name): str(value) for name, value in digests if name != "unreadable"}
 
     def first_bad_score(self) -> str:
         """The file and line of a score that is missing or out of range, else just the source."""

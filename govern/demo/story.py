@@ -10,16 +10,19 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from govern import api
+from govern.clock import Clock
 from govern.config.project import Project, load_project
 from govern.data.windows import windows_from
 from govern.errors import InputError, ServiceError
 from govern.flows import run_flow
 from govern.flows.local import local_prefect
+from govern.governance.authority import Actor
+from govern.governance.decisions import Request
+from govern.governance.recorder import Services
 from govern.integrations import model_files
 from govern.integrations.registry import CHAMPION
-from govern.pipeline.decisions import Actor, Decision
-from govern.pipeline.desk import Desk, monitor_key
-from govern.pipeline.run import Progress, Run
+from govern.pipeline.run import Progress, RunResult
 
 MONITOR, MODEL, START = "deposits", "deposit-closure", datetime(2025, 1, 1)
 MARK = ".govern-demo"
@@ -51,22 +54,22 @@ class Story:
     def __init__(self, project: Project) -> None:
         from govern.demo import bank
 
-        self.project, self.desk, self.scored_until = project, Desk.of(project), START
+        self.project, self.services, self.scored_until = project, Services.of(project), START
         self.champion: Any = bank.first_model()
         rows = bank.customers(datetime(2024, 12, 1), 20_000)
         self._scored(rows).to_csv(project.folder / "data" / "validation.csv", index=False)
         signature = model_files.signature(rows[bank.FEATURES], self.champion.predict_proba(rows[bank.FEATURES]))
         with tempfile.TemporaryDirectory() as scratch:
             model_files.save_estimator(self.champion, Path(scratch, "model"), None, None, signature, "predict_proba")
-            self.desk.registry.create_model(MODEL, "Simulated by `govern demo`.")
-            self.desk.registry.set_alias(
-                MODEL, CHAMPION, self.desk.registry.register(MODEL, Path(scratch, "model"), "demo", {})
+            self.services.registry.create_model(MODEL, "Simulated by `govern demo`.")
+            self.services.registry.set_alias(
+                MODEL, CHAMPION, self.services.registry.register(MODEL, Path(scratch, "model"), "demo", {})
             )
 
     def _scored(self, rows: Any) -> Any:
         return rows.assign(p_close=self.champion.predict_proba(rows[list(self.champion.feature_names_in_)])[:, 1])
 
-    def play(self, scene: Scene, progress: Progress) -> Run:
+    def play(self, scene: Scene, progress: Progress) -> RunResult:
         from govern.demo import bank
 
         data, delay = self.project.folder / "data", self.project.settings.monitors[MONITOR].outcomes_final_after
@@ -78,18 +81,18 @@ class Story:
             if month.end + delay <= scene.as_of:
                 rows[["id", "closed"]].to_csv(data / "outcomes" / f"{month.start:%Y-%m}.csv", index=False)
         self.scored_until = scene.as_of
-        found = run_flow(str(self.project.folder), MONITOR, scene.as_of, progress)
-        if found.errors:
-            raise ServiceError("\n".join(found.errors))
-        return found
+        result = run_flow(str(self.project.folder), MONITOR, scene.as_of, progress)
+        if result.errors:
+            raise ServiceError("\n".join(result.errors))
+        return result
 
     def approve(self, scene: Scene) -> str:
-        reason = "The repair passed its tests."
-        version = Decision(self.desk, monitor_key(self.project, MONITOR), Actor("demo"), reason).approve(
-            effective=scene.as_of
-        )
+        request = Request("approve", MODEL, Actor("demo"), "The repair passed its tests.")
+        api.record_decision(self.services, request, Clock.start("UTC", scene.as_of))
+        version = self.services.record(MODEL).champion
+        assert version
         with tempfile.TemporaryDirectory() as scratch:
-            self.champion = model_files.Saved(self.desk.registry.download(MODEL, version, Path(scratch))).load()
+            self.champion = model_files.Saved(self.services.registry.download(MODEL, version, Path(scratch))).load()
         return version
 
 

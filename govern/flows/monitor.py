@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import date, datetime, time
+from functools import partial
 from typing import Any
 
 from prefect import flow, get_run_logger
@@ -15,7 +16,7 @@ from prefect.states import Failed
 from govern.config.project import Project, load_project
 from govern.errors import GovernError, InputError, ServiceError, explained, redact
 from govern.flows.tasks import OnDask, Tasks
-from govern.pipeline.run import Progress, Run, run
+from govern.pipeline.run import Progress, RunResult, run
 from govern.report.description import escaped
 
 
@@ -24,29 +25,29 @@ class Caller:
     """A person at a terminal, who sees the progress and the outcome."""
 
     progress: Progress
-    result: Run | GovernError | None = None
+    result: RunResult | GovernError | None = None
 
 
 _caller: ContextVar[Caller | None] = ContextVar("caller", default=None)
-_work: ContextVar[Callable[[], Run]] = ContextVar("work")
+_work: ContextVar[Callable[[], RunResult]] = ContextVar("work")
 
 
-def _summary(found: Run) -> str:
-    lines = ["| Monitor | Status | Windows measured |", "| --- | --- | --- |"]
-    lines += [f"| {escaped(each.name)} | {each.status} | {each.measured} |" for each in found.outcomes]
-    news = [
+def _summary(result: RunResult) -> str:
+    lines = ["| Monitor | Its model's status | Windows measured |", "| --- | --- | --- |"]
+    lines += [f"| {escaped(each.name)} | {result.status_of(each)} | {each.measured} |" for each in result.monitors]
+    alerts = [
         f"**{escaped(item.heading)}** ({escaped(item.context)}). {escaped(item.text)} {escaped(item.doing)}"
-        for item in found.delivery.news
+        for item in result.delivery.alerts
     ]
-    return "\n\n".join(["\n".join(lines), *news, *(f"**Failed.** {escaped(error)}" for error in found.errors)])
+    return "\n\n".join(["\n".join(lines), *alerts, *(f"**Failed.** {escaped(error)}" for error in result.errors)])
 
 
-def _fan_out() -> Run:
+def _fan_out() -> RunResult:
     """Prefect pickles a flow's function and parameters for each worker, so the work comes by another way."""
     return _work.get()()
 
 
-def _on_dask(project: Project, work: Callable[[], Run]) -> Run:
+def _on_dask(project: Project, work: Callable[[], RunResult]) -> RunResult:
     """A subflow, since a flow's task runner is fixed before its parameters are read."""
     try:
         from prefect_dask import DaskTaskRunner
@@ -79,26 +80,23 @@ def govern_run(project: str = ".", monitor: str | None = None, as_of: date | Non
         opened, day = load_project(project), datetime.combine(as_of, time()) if as_of else None
         kind = OnDask if opened.settings.dask else Tasks
         runner = kind(caller.progress) if caller else kind(unattended=True)
-        found = (
-            _on_dask(opened, lambda: run(opened, monitor, day, runner))
-            if opened.settings.dask
-            else run(opened, monitor, day, runner)
-        )
+        work = partial(run, opened, monitor, day, runner)
+        result = _on_dask(opened, work) if opened.settings.dask else work()
     except GovernError as error:
         if caller:
             caller.result = error
         return Failed(message=str(error))
     if caller:
-        caller.result = found
-    create_markdown_artifact(_summary(found), key="govern-summary", description="What this run found")
-    for each in found.outcomes:
-        get_run_logger().info("%s: %s", each.name, each.error or each.status)
-    return (
-        Failed(message="\n".join(found.errors)) if found.errors else {each.name: each.status for each in found.outcomes}
-    )
+        caller.result = result
+    create_markdown_artifact(_summary(result), key="govern-summary", description="What this run found")
+    for each in result.monitors:
+        get_run_logger().info("%s: %s", each.name, each.error or result.status_of(each))
+    if result.errors:
+        return Failed(message="\n".join(result.errors))
+    return {each.name: result.status_of(each) for each in result.monitors}
 
 
-def run_flow(project: str, monitor: str | None, as_of: datetime | None, progress: Progress) -> Run:
+def run_flow(project: str, monitor: str | None, as_of: datetime | None, progress: Progress) -> RunResult:
     """Run the flow from this process, and hand back what it found."""
     from prefect.settings import get_current_settings
 
@@ -117,6 +115,6 @@ def run_flow(project: str, monitor: str | None, as_of: datetime | None, progress
         ) from None
     finally:
         _caller.reset(token)
-    if not isinstance(caller.result, Run):
+    if not isinstance(caller.result, RunResult):
         raise caller.result or explained(state.result(raise_on_failure=False))
     return caller.result

@@ -15,7 +15,7 @@ from govern.flows.monitor import govern_run
 def deployment_settings(project: Project, only: str | None = None) -> list[dict[str, Any]]:
     """For each monitor that has a schedule. A run catches up on every window, so a missed tick loses nothing."""
     monitors = {name: project.settings.monitors[name] for name in project.names(only)}
-    found = [
+    deployments = [
         {
             "name": re.sub(r"[/%&><]", "-", f"{monitor.model}-{name}"),
             "schedule": Cron(monitor.schedule, timezone=monitor.timezone),
@@ -25,13 +25,13 @@ def deployment_settings(project: Project, only: str | None = None) -> list[dict[
         for name, monitor in monitors.items()
         if monitor.schedule
     ]
-    if not found:
+    if not deployments:
         raise InputError(
             project.document.problem(
                 ("monitors",), 'no monitor has a schedule. Add one, such as schedule: "0 6 * * *".'
             )
         )
-    return found
+    return deployments
 
 
 def serve(settings: list[dict[str, Any]]) -> None:

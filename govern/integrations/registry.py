@@ -1,9 +1,10 @@
 """An MLflow server or store, as govern uses it."""
 
+import hashlib
 import json
 import logging
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -20,14 +21,66 @@ KEY = "govern.key"
 LOCAL_UI = "http://127.0.0.1:5000"
 
 
+MISSING = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
+
+
+@dataclass(frozen=True)
+class RegisteredModel:
+    created: int
+    aliases: Mapping[str, str]
+    tags: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class RegisteredVersion:
+    description: str
+    tags: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Point:
+    """One value of a metric. `at` is taken as UTC."""
+
+    name: str
+    value: float
+    step: int
+    at: datetime
+
+
 @dataclass(frozen=True)
 class Run:
+    """One to log. Its metrics show on `version` too."""
+
     key: str
     name: str
     tags: Mapping[str, str]
-    metrics: Mapping[str, float] = field(default_factory=dict)
-    step: int = 0
-    at: datetime | None = None
+    metrics: Sequence[Point] = ()
+    version: str | None = None
+
+
+@dataclass(frozen=True)
+class LoggedRun:
+    id: str
+    tags: Mapping[str, str]
+    finished: bool
+
+    @classmethod
+    def of(cls, run: Any) -> "LoggedRun":
+        return cls(run.info.run_id, run.data.tags, run.info.status == "FINISHED")
+
+
+def version_path(model: str, version: str | None) -> str:
+    path = f"#/models/{quote(model, safe='')}"
+    return f"{path}/versions/{version}" if version else path
+
+
+def _unless_missing(fetch: Callable[[], Any]) -> Any:
+    try:
+        return fetch()
+    except Exception as error:
+        if getattr(error, "error_code", None) not in MISSING:
+            raise
+        return None
 
 
 @dataclass(frozen=True)
@@ -71,116 +124,185 @@ class Registry:
             cause = "it cannot be reached" if "Max retries exceeded" in str(error) else cause
             raise ServiceError(f"MLflow at {redact(self.uri)} failed: {cause}") from None
 
-    def _model(self, model: str) -> Any:
+    @property
+    def address(self) -> str:
+        """A digest of where this MLflow is."""
+        where = f"{redact(self.uri).rstrip('/')} {os.environ.get('MLFLOW_WORKSPACE', '')}"
+        return hashlib.sha256(where.encode()).hexdigest()[:32]
+
+    def model(self, model: str) -> RegisteredModel:
         if self.file and not self.file.exists():
             raise InputError(
                 f"MLflow has no model '{model}': {self.file} does not exist yet. Register the model there, "
                 "set `mlflow`, or if you have only its scores run `govern init --scores-only`."
             )
         with self._calls() as client:
-            try:
-                return client.get_registered_model(model)
-            except Exception as error:
-                if getattr(error, "error_code", None) not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
-                    raise
+            if registered := _unless_missing(lambda: client.get_registered_model(model)):
+                aliases = {alias: str(version) for alias, version in registered.aliases.items()}
+                return RegisteredModel(registered.creation_timestamp, aliases, dict(registered.tags))
             names = [each.name for each in client.search_registered_models(max_results=1000)]
         raise InputError(f"MLflow at {redact(self.uri)} has no model '{model}'. {suggest(model, names)}")
 
     def has_model(self, model: str) -> bool:
         try:
-            return bool(self._model(model))
+            self.model(model)
         except InputError:
             return False
+        return True
 
     def alias(self, model: str, alias: str) -> str | None:
-        version = self._model(model).aliases.get(alias)
-        return None if version is None else str(version)
+        return self.model(model).aliases.get(alias)
 
-    def champion(self, model: str) -> str | None:
-        return self.alias(model, CHAMPION)
-
-    def versions(self, model: str) -> dict[str, Mapping[str, str]]:
-        """Each version's tags."""
+    def versions(self, model: str) -> dict[str, RegisteredVersion]:
         quoted = f'"{model}"' if "'" in model else f"'{model}'"
         with self._calls() as client:
-            return {str(each.version): each.tags for each in client.search_model_versions(f"name = {quoted}")}
+            listed = client.search_model_versions(f"name = {quoted}")
+        return {str(each.version): RegisteredVersion(each.description or "", each.tags) for each in listed}
+
+    def version_names(self, model: str) -> Container[str]:
+        return self.versions(model)
 
     def set_alias(self, model: str, alias: str, version: str | None) -> None:
         with self._calls() as client:
             if version:
                 client.set_registered_model_alias(model, alias, version)
-            elif alias in self._model(model).aliases:
+            elif self.alias(model, alias):
                 client.delete_registered_model_alias(model, alias)
 
-    def model_tags(self, model: str) -> Mapping[str, str]:
-        return dict(self._model(model).tags)
-
-    def tag_model(self, model: str, key: str, value: str) -> None:
+    def tag_model(self, model: str, key: str, value: str | None) -> None:
+        """None removes the tag."""
         with self._calls() as client:
-            client.set_registered_model_tag(model, key, value)
+            if value is None:
+                client.delete_registered_model_tag(model, key)
+            else:
+                client.set_registered_model_tag(model, key, value)
 
-    def describe(self, model: str, version: str, rewrite: Callable[[str], str], tags: Mapping[str, str]) -> None:
+    def describe(
+        self, model: str, version: str, current: RegisteredVersion, text: str, tags: Mapping[str, str | None]
+    ) -> None:
+        """Write what differs from `current`. None removes a tag."""
         with self._calls() as client:
-            found = client.get_model_version(model, version)
-            client.update_model_version(model, version, rewrite(found.description or ""))
+            if text != current.description:
+                client.update_model_version(model, version, text)
             for key, value in tags.items():
-                if found.tags.get(key) != value:
+                if value is None and key in current.tags:
+                    client.delete_model_version_tag(model, version, key)
+                elif value != current.tags.get(key):
                     client.set_model_version_tag(model, version, key, value)
 
     @cached_property
-    def _experiments(self) -> dict[str, str]:
+    def _experiments(self) -> dict[str, Any]:
         return {}
 
-    def experiment(self, model: str) -> str:
+    def _experiment(self, model: str) -> Any:
         if model not in self._experiments:
             name = f"govern/{model}"
             with self._calls() as client:
-                if not (found := client.get_experiment_by_name(name)):
+                experiment = client.get_experiment_by_name(name)
+                if not experiment:
                     # A store opened directly would otherwise put artifacts under whichever folder is current.
                     location = (self.file.absolute().parent / "artifacts").as_uri() if self.file else None
-                    self._experiments[model] = client.create_experiment(
-                        name, location, {"mlflow.experimentKind": "custom_model_development"}
-                    )
-                else:
-                    if found.lifecycle_stage != "active":
-                        client.restore_experiment(found.experiment_id)
-                    self._experiments[model] = found.experiment_id
+                    client.create_experiment(name, location, {"mlflow.experimentKind": "custom_model_development"})
+                    experiment = client.get_experiment_by_name(name)
+                elif experiment.lifecycle_stage != "active":
+                    client.restore_experiment(experiment.experiment_id)
+            self._experiments[model] = experiment
         return self._experiments[model]
 
-    def _logged_model(self, model: str, version: str) -> str | None:
-        # ModelVersion.model_id is None over REST.
-        source = self.client.get_model_version(model, version).source or ""
-        return source.removeprefix("models:/") if source.startswith("models:/m-") else None
+    def experiment(self, model: str) -> str:
+        return str(self._experiment(model).experiment_id)
 
-    def log_run(self, model: str, version: str | None, run: Run, folder: Path | None = None) -> str:
-        """Log a run once, whatever became of earlier attempts."""
+    def _runs(self, model: str, condition: str = "", deleted: bool = False) -> Iterator[Any]:
+        """Those that govern logged."""
+        from mlflow.entities import ViewType
+
+        view, token = ViewType.DELETED_ONLY if deleted else ViewType.ACTIVE_ONLY, None
         with self._calls() as client:
-            experiment = self.experiment(model)
-            begun = client.search_runs([experiment], f"tags.`{KEY}` = '{run.key}'", max_results=1)
-            tags = {**run.tags, KEY: run.key}
-            found = begun[0] if begun else client.create_run(experiment, tags=tags, run_name=run.name)
-            run_id: str = found.info.run_id
-            if found.info.status != "FINISHED":
-                self.log_metrics(run_id, run, self._logged_model(model, version) if version and run.metrics else None)
-                if folder:
-                    client.log_artifacts(run_id, str(folder))
-                client.set_terminated(run_id)
-            return run_id
+            while True:
+                page = client.search_runs([self.experiment(model)], condition, view, page_token=token)
+                yield from (run for run in page if KEY in run.data.tags)
+                if not (token := page.token):
+                    return
 
-    def log_metrics(self, run_id: str, run: Run, model_id: str | None = None) -> None:
+    def restore_runs(self, model: str) -> None:
+        """Undo the deletion of the model's experiment, and of govern's runs in it."""
+        self._experiments.pop(model, None)
+        with self._calls() as client:
+            for run in list(self._runs(model, deleted=True)):
+                client.restore_run(run.info.run_id)
+
+    def finished_runs(self, model: str) -> dict[str, str]:
+        """Their ids, by key."""
+        return {run.data.tags[KEY]: run.info.run_id for run in self._runs(model, "attributes.status = 'FINISHED'")}
+
+    def run(self, run_id: str) -> LoggedRun | None:
+        with self._calls() as client:
+            run = _unless_missing(lambda: client.get_run(run_id))
+        return LoggedRun.of(run) if run else None
+
+    def latest_run(self, model: str, tag: str, value: str) -> LoggedRun | None:
+        with self._calls() as client:
+            runs = client.search_runs([self.experiment(model)], f"tags.`{tag}` = '{value}'", max_results=1)
+        return LoggedRun.of(runs[0]) if runs else None
+
+    def _logged_model(self, model: str, version: str) -> str | None:
+        """None too where the version, or its logged model, has been deleted."""
+        registered = _unless_missing(lambda: self.client.get_model_version(model, version))
+        # ModelVersion.model_id is None over REST.
+        source = (registered.source or "") if registered else ""
+        if not source.startswith("models:/m-"):
+            return None
+        model_id = source.removeprefix("models:/")
+        return model_id if _unless_missing(lambda: self.client.get_logged_model(model_id)) else None
+
+    def start_run(self, model: str, run: Run) -> LoggedRun:
+        """Or find the one that an earlier attempt started."""
+        if begun := self.latest_run(model, KEY, run.key):
+            return begun
+        with self._calls() as client:
+            tags = {**run.tags, KEY: run.key}
+            return LoggedRun.of(client.create_run(self.experiment(model), tags=tags, run_name=run.name))
+
+    def finish_run(self, run_id: str) -> None:
+        with self._calls() as client:
+            client.set_terminated(run_id)
+
+    def log_run(self, model: str, run: Run, folder: Path | None = None) -> str:
+        """Log a run once, whatever became of earlier attempts."""
+        logged = self.start_run(model, run)
+        if not logged.finished:
+            with self._calls():
+                model_id = self._logged_model(model, run.version) if run.version and run.metrics else None
+            self.log_metrics(logged.id, run.metrics, model_id)
+            if folder:
+                self.log_files(logged.id, folder)
+            self.finish_run(logged.id)
+        return logged.id
+
+    def log_metrics(self, run_id: str, points: Sequence[Point], model_id: str | None = None) -> None:
         """Logging the same values again changes nothing."""
         from mlflow.entities import Metric
 
-        stamp = int((run.at.replace(tzinfo=UTC) if run.at else datetime.now(UTC)).timestamp() * 1000)
+        metrics = [
+            Metric(each.name, each.value, int(each.at.replace(tzinfo=UTC).timestamp() * 1000), each.step, model_id)
+            for each in points
+        ]
         with self._calls() as client:
-            client.log_batch(
-                run_id, [Metric(key, value, stamp, run.step, model_id=model_id) for key, value in run.metrics.items()]
-            )
+            client.log_batch(run_id, metrics)
 
-    def reaches_files(self, run_id: str) -> bool:
-        """Artifacts behind a server's proxy cannot be written through its database."""
+    def tag_run(self, run_id: str, tags: Mapping[str, str]) -> None:
+        from mlflow.entities import RunTag
+
         with self._calls() as client:
-            return self.remote or not client.get_run(run_id).info.artifact_uri.startswith("mlflow-artifacts:")
+            client.log_batch(run_id, tags=[RunTag(key, value) for key, value in tags.items()])
+
+    def reaches_files(self, model: str) -> bool:
+        """Artifacts behind a server's proxy cannot be read or written through its database."""
+        return self.remote or not self._experiment(model).artifact_location.startswith("mlflow-artifacts:")
+
+    def has_file(self, run_id: str, name: str) -> bool:
+        with self._calls() as client:
+            return any(each.path == name for each in client.list_artifacts(run_id))
 
     def ask(self, method: str, path: str, body: Any = None) -> tuple[int, dict[str, Any]]:
         """A request to the server, with the credentials that MLflow's own client would send."""
@@ -217,8 +339,8 @@ class Registry:
 
     def register(self, model: str, folder: Path, key: str, tags: Mapping[str, str], run_id: str | None = None) -> str:
         """Register the model saved in `folder`, unless a version has that key already."""
-        for version, found in self.versions(model).items():
-            if found.get(KEY) == key:
+        for version, registered in self.versions(model).items():
+            if registered.tags.get(KEY) == key:
                 return version
         with self._calls() as client:
             logged = client.create_logged_model(self.experiment(model), "repair" if run_id else "model", run_id)
@@ -256,9 +378,6 @@ class Registry:
     @property
     def base_url(self) -> str:
         return (self.ui or (redact(self.uri) if self.remote else LOCAL_UI)).rstrip("/")
-
-    def version_path(self, model: str, version: str | None) -> str:
-        return f"#/models/{quote(model, safe='')}" + (f"/versions/{version}" if version else "")
 
     def report_path(self, model: str, run_id: str) -> str:
         return f"#/experiments/{self.experiment(model)}/runs/{run_id}/artifacts/report.html"

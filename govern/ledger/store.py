@@ -12,7 +12,7 @@ from filelock import FileLock
 from sqlalchemy.orm import Session
 
 from govern.errors import InputError, ServiceError
-from govern.ledger.book import Book
+from govern.ledger.session import Entry, LedgerSession
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 
@@ -26,6 +26,7 @@ class Ledger:
 
     def __init__(self, url: str, durable: bool = True) -> None:
         self.durable = durable
+        self._known: dict[str, tuple[Entry, ...]] = {}
         try:
             self.url = sa.make_url(url.replace("postgres://", "postgresql://", 1))
         except (sa.exc.ArgumentError, ValueError):
@@ -67,11 +68,11 @@ class Ledger:
         known = sorted(file.name.split("_")[0] for file in MIGRATIONS.glob("versions/[0-9]*.py"))
         with engine.connect() as connection:
             stamped = sa.inspect(connection).has_table("govern_version")
-            found = connection.scalar(sa.text("SELECT version_num FROM govern_version")) if stamped else None
-        if found == known[-1]:
+            current = connection.scalar(sa.text("SELECT version_num FROM govern_version")) if stamped else None
+        if current == known[-1]:
             return
-        if found and found not in known:
-            raise InputError(f"The ledger has format {found}, from a newer govern. Upgrade govern to open it.")
+        if current and current not in known:
+            raise InputError(f"The ledger has format {current}, from a newer govern. Upgrade govern to open it.")
         from alembic import command
         from alembic.config import Config
 
@@ -99,15 +100,15 @@ class Ledger:
             raise ServiceError(f"The ledger at {where} failed: {str(error.orig).splitlines()[0]}") from None
 
     @contextmanager
-    def read(self) -> Iterator[Book]:
+    def read(self) -> Iterator[LedgerSession]:
         with self._failures(), Session(self.engine if self.exists else self._blank, autoflush=False) as session:
-            yield Book(session)
+            yield LedgerSession(session, self._known)
 
     @contextmanager
-    def write(self) -> Iterator[Book]:
+    def write(self) -> Iterator[LedgerSession]:
         with self._failures(), Session(self.engine, expire_on_commit=False) as session, session.begin():
             self._exclude_writers(session.connection())
-            yield Book(session)
+            yield LedgerSession(session, self._known)
 
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:

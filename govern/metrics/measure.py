@@ -15,6 +15,9 @@ from govern.metrics.evidence.profile import Profile, bin_weights, feature_codes,
 from govern.metrics.registry import METRICS, Group, Measurement, record
 from govern.metrics.stats.posterior import chances
 
+EDITION = 1
+"""Raise this when a fix changes a figure. Windows whose rows are still in the source are then measured again."""
+
 
 def measure_group(group: Group, key: GroupKey, window: str | None, referenced: bool) -> list[Measurement]:
     return [

@@ -10,6 +10,7 @@ from govern.config.project import FILE, Project, load_project
 from govern.errors import InputError
 from govern.integrations.expectations import load_suite
 from govern.policy.load import load_policy
+from govern.policy.schema import Policy
 
 
 @dataclass
@@ -25,75 +26,80 @@ class Checked:
             self.problems += [line for line in str(error).splitlines() if line not in self.problems]
 
 
-def _named_files(folder: Path, found: Checked) -> None:
+def _named_files(folder: Path, checked: Checked) -> None:
     """govern.yaml is wrong somewhere, but the policies and suites that it names can still be checked."""
-    with found.collecting():
-        monitors = (
-            yamlfile.read(folder / FILE, environment=True).data.get("monitors") if (folder / FILE).is_file() else None
-        )
-        for monitor in monitors.values() if isinstance(monitors, dict) else ():
+    if not (folder / FILE).is_file():
+        return
+    with checked.collecting():
+        monitors = yamlfile.read(folder / FILE, environment=True).data.get("monitors")
+        if not isinstance(monitors, dict):
+            return
+        for monitor in monitors.values():
             for key, check in (("policy", load_policy), ("expectations", lambda path: load_suite(path).verify())):
                 if isinstance(monitor, dict) and (path := folder / str(monitor.get(key))).is_file():
-                    with found.collecting():
+                    with checked.collecting():
                         check(path)
 
 
-def _monitor(project: Project, name: str, found: Checked) -> None:
+def _monitor(project: Project, name: str, checked: Checked) -> None:
+    from govern.governance.recorder import Services
     from govern.metrics.definitions.shift import stat_tests
-    from govern.pipeline.desk import Desk
-    from govern.pipeline.job import Job, open_job
-    from govern.pipeline.pull import find_champion
+    from govern.pipeline.log_reader import LogReader
+    from govern.pipeline.pull import find_model
+    from govern.pipeline.settings import MonitorSettings, load_settings
 
-    monitor, job, before = project.settings.monitors[name], None, len(found.problems)
-    with found.collecting():
-        job = open_job(project, name)
-    with found.collecting():
+    monitor, before = project.settings.monitors[name], len(checked.problems)
+    # The data and the model can be checked even when the policy is wrong.
+    settings = MonitorSettings(project, name, monitor, Policy(), [], None)
+    with checked.collecting():
+        settings = load_settings(project, name)
+    with checked.collecting():
         if monitor.expectations and monitor.expectations.is_file():
             load_suite(monitor.expectations).verify()
-    with found.collecting():
+    with checked.collecting():
         stat_tests(monitor)
-    # The data and the model can be checked even when the policy is wrong.
-    job = job or Job(project, name, monitor, None, None, None, Desk.of(project))  # type: ignore[arg-type]
-    with found.collecting():
+    with checked.collecting():
         project.require_environment(("monitors", name))
-        rows, windows = sum(job.log.index.sizes.values()), job.log.windows()
-        job.verify_data()
-        if len(found.problems) == before:
-            found.notes.append(
+        reader = LogReader(settings)
+        rows, windows = sum(reader.log.index.sizes.values()), reader.log.windows()
+        reader.verify()
+        if len(checked.problems) == before:
+            checked.notes.append(
                 f"{name}: {rows:,} predictions in {len(windows):,} {monitor.window}s, "
-                f"under {len(job.policy.rules)} rules."
+                f"under {len(settings.policy.rules)} rules."
             )
-    if (store := job.desk.registry.file) and not store.exists():
-        found.notes.append(
+    services = Services.of(project)
+    if services.registry.file and not services.registry.file.exists():
+        checked.notes.append(
             f"{name}: no model is registered yet. `govern backtest` works without one; `govern run` needs it."
         )
         return
-    with found.collecting():
-        find_champion(job)
+    with checked.collecting():
+        find_model(settings, services)
 
 
 def check_project(folder: Path) -> Checked:
-    found, project = Checked(), None
-    with found.collecting():
+    checked, project = Checked(), None
+    with checked.collecting():
         project = load_project(folder)
     if project is None:
-        _named_files(folder.absolute(), found)
-        return found
-    with found.collecting():
+        _named_files(folder.absolute(), checked)
+        return checked
+    with checked.collecting():
         project.require_environment(("channels",), ("heartbeat",))
     for name in project.names():
-        _monitor(project, name, found)
-    return found
+        _monitor(project, name, checked)
+    return checked
 
 
 def check_file(path: Path) -> Checked:
     """A policy or a suite by itself, or the project of a govern.yaml."""
     if path.name == FILE or path.is_dir():
         return check_project(path if path.is_dir() else path.parent)
-    found = Checked()
-    with found.collecting():
+    checked = Checked()
+    with checked.collecting():
         if "expectations" in yamlfile.read(path).data:
-            found.notes.append(f"{path}: {load_suite(path).verify()} expectations.")
+            checked.notes.append(f"{path}: {load_suite(path).verify()} expectations.")
         else:
-            found.notes.append(f"{path}: {len(load_policy(path).policy.rules)} rules.")
-    return found
+            checked.notes.append(f"{path}: {len(load_policy(path).policy.rules)} rules.")
+    return checked

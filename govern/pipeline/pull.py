@@ -1,113 +1,75 @@
-"""Step 1: find which closed windows are new or changed. Nothing is written."""
+"""Step 1: see what the sources hold, and under what terms govern.yaml would have them judged. The record is not
+written to."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from govern.data.contents import Pulled, span
-from govern.data.windows import Window, to_local
+from govern.clock import Clock
+from govern.data.contents import Pulled
+from govern.data.windows import to_local
 from govern.errors import InputError, UsageError
-from govern.ledger.tables import Reign
-from govern.metrics.definitions.shift import stat_tests
-from govern.pipeline.job import Job, digest
-
-Timeline = list[tuple[datetime, str]]
-"""From when each version was champion, in the monitor's time."""
-
-
-@dataclass(frozen=True)
-class Due:
-    """One closed window."""
-
-    window: Window
-    fingerprint: str
-    final: bool
-    champions: Timeline
+from govern.governance import edits
+from govern.governance.monitors import MonitorRecord
+from govern.governance.promotions import ForeignModel, is_same_model
+from govern.governance.recorder import Services, read_record
+from govern.integrations.registry import CHAMPION, RegisteredModel
+from govern.ledger.formats.entries import Terms
+from govern.pipeline.services import RunServices, source_cache
+from govern.pipeline.settings import MonitorSettings
 
 
 @dataclass(frozen=True)
-class Plan:
-    pulled: Pulled
-    champion: str
-    alias: str | None
-    """Where MLflow's alias points, which should be the champion."""
-    windows: list[Due]
-    unmeasured: list[Due]
+class Pull:
+    contents: Pulled
+    terms: Terms
 
 
-def timeline(reigns: Sequence[Reign], first: str, zone: str) -> Timeline:
-    """Rows older than the first run belong to the champion of that run."""
-    return [
-        (datetime.min, reigns[0].version if reigns else first),
-        *((to_local(reign.at, zone), reign.version) for reign in reigns[1:]),
-    ]
-
-
-def during(champions: Timeline, window: Window) -> Timeline:
-    before = [version for since, version in champions if since <= window.start]
-    return [
-        (window.start, before[-1]),
-        *((since, version) for since, version in champions if window.start < since < window.end),
-    ]
-
-
-def _read(job: Job) -> Pulled:
-    signature = digest(job.settings_digest, job.parts)
-    if job.remembered and job.remembered.signature == signature:
-        return job.remembered
-    stat_tests(job.monitor)
-    if job.suite:
-        job.suite.verify()
-    job.verify_data()
-    parts = {job.part_key(name): held for name, held in job.log.held.items()}
-    return Pulled(signature, job.log.reference_digest(), job.log.contents, parts)
-
-
-def find_champion(job: Job, required: bool = True) -> str | None:
+def find_model(settings: MonitorSettings, services: Services) -> RegisteredModel:
+    """The model in MLflow, if it is the one that the ledger knows by that name, and has a champion to start from."""
     try:
-        alias = job.desk.registry.champion(job.model)
+        registered = services.registry.model(settings.model)
     except InputError as error:
-        raise job.problem("model", str(error)) from None
-    if alias is None and required:
-        raise job.problem(
-            "model", f"model '{job.model}' has no alias 'champion'. Give it to the version in production."
+        raise settings.problem("model", str(error)) from None
+    with services.ledger.read() as session:
+        record = read_record(session, settings.model)
+        same = is_same_model(session, record, registered)
+    if not same and not record.retired:
+        raise ForeignModel(settings.model)
+    if CHAMPION not in registered.aliases and not (same and record.promotions):
+        raise settings.problem(
+            "model", f"model '{settings.model}' has no alias 'champion'. Give it to the version in production."
         )
-    return alias
+    return registered
 
 
-def pull(job: Job) -> Plan:
-    with job.desk.ledger.read() as book:
-        state, reigns = book.monitor(job.key), book.reigns(job.model)
-    if (
-        state
-        and not job.replay
-        and state.as_of
-        and state.ran_at
-        and job.as_of.date() < min(state.as_of, to_local(state.ran_at, job.monitor.timezone)).date()
-    ):
+def refuse_going_back(monitor: MonitorRecord, clock: Clock) -> None:
+    if not monitor.as_of or not clock.given:
+        return
+    run = monitor.last_run
+    reached = min(monitor.as_of, to_local(run.started_utc, clock.zone) if run and not run.replayed else datetime.max)
+    if clock.as_of.date() < reached.date():
         raise UsageError(
-            f"{job.name} has been run as of {state.as_of:%Y-%m-%d}, and cannot go back. "
-            "To replay the past use `govern backtest`."
+            f"{monitor.name} has been run as of {reached:%Y-%m-%d}, and cannot go back. "
+            "To replay the past use `govern backtest`, and to read it `govern status --as-of`."
         )
-    job.find_sources()
-    alias = find_champion(job, required=not reigns)
-    pulled = _read(job)
-    champions = timeline(reigns, alias or "", job.monitor.timezone)
-    windows = []
-    starts = [start for start in pulled.contents if start < job.as_of]
-    for window in span(starts, job.monitor, job.name):
-        if window.end <= job.as_of:
-            final, held = job.is_final(window), pulled.contents.get(window.start)
-            reigning = during(champions, window)
-            parts = (
-                job.settings_digest,
-                pulled.reference,
-                window.start,
-                final,
-                reigning,
-                held and held.as_of(job.known_by),
-            )
-            windows.append(Due(window, digest(*parts), final, reigning))
-    with job.desk.ledger.read() as book:
-        done = {each.fingerprint for each in book.measured(job.key, [due.fingerprint for due in windows])}
-    return Plan(pulled, champions[-1][1], alias, windows, [due for due in windows if due.fingerprint not in done])
+
+
+def pull(settings: MonitorSettings, clock: Clock, services: RunServices) -> Pull:
+    reader = services.reader
+    reader.parts  # noqa: B018  (a missing source is the first thing to say)
+    find_model(settings, services)
+    monitor = services.record(settings.model).monitors.get(settings.name)
+    if monitor:
+        refuse_going_back(monitor, clock)
+    contents = reader.contents()
+    with services.ledger.read() as session:
+        remembered = session.cached(source_cache(settings), Pulled)
+    if services.ledger.exists and (not remembered or remembered.signature != contents.signature):
+        with services.ledger.write() as session:
+            session.cache(source_cache(settings), contents)
+    # A threshold that was sized on the log must not move as the log rotates.
+    earlier = monitor.terms if monitor else None
+    terms = settings.terms(earlier.threshold if earlier else None, contents.reference_columns)
+    if not earlier or earlier.threshold is None or edits.resizes_threshold(earlier, terms):
+        terms = settings.terms(reader.sized_threshold(clock.known_by), contents.reference_columns)
+    return Pull(contents, terms)

@@ -7,26 +7,62 @@ from datetime import datetime
 from typing import Any, TypeVar
 
 from govern.alerts import webhook
-from govern.alerts.message import Alert
+from govern.clock import Clock
 from govern.config.project import Project
-from govern.data.windows import now, to_local
-from govern.errors import GovernError, InputError, ServiceError, UsageError, explained
-from govern.pipeline import champions
-from govern.pipeline.desk import Desk, monitor_key, monitor_state
-from govern.pipeline.job import Job, open_job
-from govern.pipeline.judging import judge_windows
-from govern.pipeline.outbox import Delivery, deliver
-from govern.pipeline.publish import record
-from govern.pipeline.pull import Due, pull
-from govern.pipeline.repairs import repair
+from govern.data.windows import now
+from govern.errors import GovernError, ServiceError, explained
+from govern.governance.promotions import ForeignModel, is_same_model
+from govern.governance.recorder import Services, read_record
+from govern.governance.state import ModelState, exit_status, model_state
+from govern.pipeline import failures
+from govern.pipeline.adopt import adopt
+from govern.pipeline.judge import judge_windows
+from govern.pipeline.measure import measure_windows
+from govern.pipeline.notify import Delivery, deliver
+from govern.pipeline.ownership import former_monitors, is_own_record
+from govern.pipeline.plan import Due, plan_windows
+from govern.pipeline.publish import publish, show_model
+from govern.pipeline.pull import pull
+from govern.pipeline.repair import repair
+from govern.pipeline.services import RunServices
+from govern.pipeline.settings import MonitorSettings, load_settings
 from govern.pipeline.shadow import shadow
-from govern.pipeline.windows import measure_windows
-from govern.policy.verdicts import EXIT_STATUS, Status, worst
 
 Result = TypeVar("Result")
 Progress = Callable[[str, int, int], None]
 """Hears what is being done, and how many of how many parts are finished."""
-FAILED = "Monitoring did not finish"
+
+
+@dataclass(frozen=True)
+class MonitorResult:
+    name: str
+    model: str
+    measured: int = 0
+    error: str | None = None
+    error_status: int = 0
+
+
+@dataclass(frozen=True)
+class RunResult:
+    monitors: list[MonitorResult]
+    states: dict[str, ModelState]
+    """By model. One whose record cannot be read, or is another project's, has none."""
+    delivery: Delivery = field(default_factory=Delivery)
+
+    @property
+    def errors(self) -> list[str]:
+        return [*dict.fromkeys(each.error for each in self.monitors if each.error), *self.delivery.errors]
+
+    def status_of(self, monitor: MonitorResult) -> str:
+        """That of the monitor's model."""
+        return self.states[monitor.model].status if monitor.model in self.states else "unknown"
+
+    @property
+    def exit_status(self) -> int:
+        statuses = [each.error_status for each in self.monitors if each.error]
+        if self.delivery.errors:
+            statuses.append(ServiceError.exit_status)
+        return min(statuses, default=exit_status(self.states.values()))
 
 
 @dataclass
@@ -38,128 +74,110 @@ class Runner:
     def call(self, step: Callable[..., Result], *arguments: Any) -> Result:
         return step(*arguments)
 
-    def measure(self, job: Job, windows: Sequence[Due]) -> None:
-        for done, due in enumerate(measure_windows(job, windows) if windows else (), 1):
-            self.progress(f"{job.name}: measured {due.window.name}", done, len(windows))
+    def measure(self, settings: MonitorSettings, clock: Clock, services: RunServices, windows: Sequence[Due]) -> int:
+        """Returns how many were measured. The others stand as they were."""
+        if not windows:
+            return 0
+        count = 0
+        for at, measured in enumerate(measure_windows(settings, clock, services, windows)):
+            self.progress(f"{settings.name}: measured {windows[at].window.name}", at + 1, len(windows))
+            count += measured
+        return count
 
-    def monitors(self, project: Project, names: Sequence[str], as_of: datetime | None) -> list["Outcome"]:
+    def monitors(self, project: Project, names: Sequence[str], as_of: datetime | None) -> list[MonitorResult]:
         return [run_monitor(project, name, as_of, self, alone=len(names) == 1) for name in names]
 
 
-@dataclass(frozen=True)
-class Outcome:
-    name: str
-    status: Status
-    measured: int = 0
-    error: str | None = None
-    error_status: int = 0
+def _steps(settings: MonitorSettings, clock: Clock, services: RunServices, runner: Runner) -> int:
+    """Returns how many windows were measured."""
+    name = settings.name
+    runner.progress(f"{name}: reading", 0, 1)
+    pulled = runner.call(pull, settings, clock, services)
+    terms = runner.call(adopt, settings, clock, services, pulled.terms)
+    if terms is None:
+        show_model(services, settings.model)
+        return 0
+    if terms != pulled.terms:
+        settings = settings.under(terms)
+        services = RunServices.open(settings, services)
+        pulled = runner.call(pull, settings, clock, services)
+    windows = runner.call(plan_windows, settings, clock, services, pulled.contents)
+    measured = runner.measure(settings, clock, services, windows)
+    runner.progress(f"{name}: judging", 0, 1)
+    runner.call(judge_windows, settings, clock, services, pulled.contents)
+    runner.progress(f"{name}: repairing", 0, 1)
+    runner.call(shadow, settings, clock, services)
+    if runner.call(repair, settings, clock, services):
+        runner.call(judge_windows, settings, clock, services, pulled.contents)
+    runner.progress(f"{name}: recording in MLflow", 0, 1)
+    runner.call(publish, settings, clock, services)
+    return measured
 
 
-@dataclass(frozen=True)
-class Run:
-    outcomes: list[Outcome]
-    delivery: Delivery = field(default_factory=Delivery)
-
-    @property
-    def errors(self) -> list[str]:
-        return [*dict.fromkeys(each.error for each in self.outcomes if each.error), *self.delivery.errors]
-
-    @property
-    def exit_status(self) -> int:
-        failures = [each.error_status for each in self.outcomes if each.error] + [ServiceError.exit_status] * len(
-            self.delivery.errors
-        )
-        return min(failures, default=EXIT_STATUS[worst(each.status for each in self.outcomes)])
+def _is_retired(services: Services, model: str, name: str) -> bool:
+    """Another model that has taken a retired one's name is not."""
+    with services.ledger.read() as session:
+        record = read_record(session, model)
+        if not record.retirement and not (name in record.monitors and record.monitors[name].retired):
+            return False
+        if record.retired and services.registry.has_model(model):
+            return is_same_model(session, record, services.registry.model(model))
+    return True
 
 
-def steps(job: Job, runner: Runner) -> int:
-    """Everything up to recording. Returns how many windows were measured."""
-    runner.progress(f"{job.name}: reading", 0, 1)
-    plan = runner.call(pull, job)
-    runner.measure(job, plan.unmeasured)
-    runner.progress(f"{job.name}: judging", 0, 1)
-    runner.call(judge_windows, job, plan)
-    runner.progress(f"{job.name}: repairing", 0, 1)
-    runner.call(shadow, job)
-    runner.call(repair, job)
-    return len(plan.unmeasured)
-
-
-def run_monitor(project: Project, name: str, as_of: datetime | None, runner: Runner, alone: bool = True) -> Outcome:
+def run_monitor(
+    project: Project, name: str, as_of: datetime | None, runner: Runner, alone: bool = True
+) -> MonitorResult:
     """A failure is this monitor's alone: it is returned, not raised."""
-    desk, job = Desk.of(project), None
+    monitor, services = project.settings.monitors[name], Services.of(project)
+    clock, settings = Clock.start(monitor.timezone, as_of), None
     try:
+        if _is_retired(services, monitor.model, name):
+            return MonitorResult(name, monitor.model)
         project.require_environment(("monitors", name))
-        job = open_job(project, name, as_of, desk)
-        if not desk.ledger.exists:
-            pull(job)  # taking the lock would create files, and a refused first run should leave none
-        with desk.ledger.lock(job.key):
-            measured = steps(job, runner)
-            runner.progress(f"{name}: recording in MLflow", 0, 1)
-            runner.call(record, job)
-        with desk.ledger.read() as book:
-            state = book.monitor(job.key)
-        return Outcome(name, state.status if state else "unknown", measured)
+        settings = load_settings(project, name)
+        run_services = RunServices.open(settings, services)
+        if not services.ledger.exists:
+            pull(
+                settings, clock, run_services
+            )  # taking the lock would create files, and a refused first run leaves none
+        with services.ledger.lock(f"{monitor.model}/{name}"):
+            return MonitorResult(name, monitor.model, _steps(settings, clock, run_services, runner))
     except Exception as raised:
         error = explained(raised)
     with suppress(GovernError):  # if the ledger itself is down, the exit status and the missing heartbeat tell
-        _report_failure(project, name, desk, error, as_of, runner.unattended or not alone, job is not None)
-    return Outcome(name, "unknown", error=str(error), error_status=error.exit_status)
-
-
-def _report_failure(
-    project: Project, name: str, desk: Desk, error: GovernError, as_of: datetime | None, unseen: bool, opened: bool
-) -> None:
-    """Someone who has just mistyped a setting sees the message, and nothing changes. Any other failure alerts."""
-    with desk.ledger.read() as book:
-        before = book.monitor(monitor_key(project, name))
-    edited = not before or not opened or before.about.get("written") != project.document_digest(name)
-    if isinstance(error, UsageError) or (not unseen and (not before or (edited and isinstance(error, InputError)))):
-        return
-    monitor = project.settings.monitors[name]
-    as_of = as_of or to_local(now(), monitor.timezone)
-    with desk.ledger.write() as book:
-        state = monitor_state(book, project, name)
-        state.status = worst([state.status, "unknown"])
-        known = [each for each in book.findings(monitor=state.key, state="open") if each.kind == "failure"]
-        finding = known[0] if known else champions.open_finding(book, state, "failure", FAILED, None, str(error), as_of)
-        if finding.told is None or finding.text != str(error) or (as_of - finding.told).days >= 7:
-            finding.text, finding.told = str(error), as_of
-            doing = "The model is not being watched until this is mended. The next run catches up."
-            desk.tell(
-                book,
-                state,
-                Alert(
-                    "failure",
-                    state.model,
-                    state.version,
-                    f"monitor {name}",
-                    str(error),
-                    doing,
-                    finding.id,
-                    owner=monitor.owner,
-                ),
-                None,
-            )
+        seen = alone and not runner.unattended and not isinstance(error, ForeignModel)
+        failures.report_failure(project, name, clock, services, error, seen, loaded=settings is not None)
+    return MonitorResult(name, monitor.model, error=str(error), error_status=error.exit_status)
 
 
 def run(
     project: Project, monitor: str | None = None, as_of: datetime | None = None, runner: Runner | None = None
-) -> Run:
-    runner, names = runner or Runner(), project.names(monitor)
+) -> RunResult:
+    runner, names, services = runner or Runner(), project.names(monitor), Services.of(project)
     project.require_environment(("channels",), ("heartbeat",))
-    outcomes = runner.monitors(project, names, as_of)
+    for name in names:
+        Clock.start(project.settings.monitors[name].timezone, as_of)  # a future date is refused before anything is done
+    results = runner.monitors(project, names, as_of)
+    states: dict[str, ModelState] = {}
     try:
-        delivery = runner.call(
-            deliver, project, Desk.of(project).ledger, [monitor_key(project, name) for name in names]
-        )
+        # After a slip by hand nothing changes, and the slip may be in a monitor's name or model.
+        slipped = len(results) == 1 and results[0].error and not runner.unattended
+        removed = [] if slipped else failures.report_removals(project, services, as_of)
+        for model in dict.fromkeys([*(each.model for each in results), *([] if monitor else removed)]):
+            record = services.record(model)
+            if is_own_record(project, services, record):
+                states[model] = model_state(record, now())
+        own = [(each.model, each.name) for each in results if each.model in states]
+        delivery = runner.call(deliver, project, services.ledger, own + former_monitors(project, services))
     except ServiceError as error:
-        delivery = Delivery(errors=[str(error)] * all(each.error != str(error) for each in outcomes))
-    found = Run(outcomes, delivery)
+        known = any(each.error == str(error) for each in results)
+        delivery = Delivery(errors=[] if known else [str(error)])
+    result = RunResult(results, states, delivery)
     # The heartbeat says that all went well, so that its silence covers failures of the alerts themselves too.
-    if project.settings.heartbeat and not found.errors:
+    if project.settings.heartbeat and not result.errors:
         try:
             webhook.heartbeat(project.settings.heartbeat.get_secret_value())
         except ServiceError as error:
             delivery.errors.append(str(error))
-    return found
+    return result

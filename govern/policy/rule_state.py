@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import Protocol
 
 from govern.data.windows import Window
-from govern.policy.schema import Policy, Rule
-from govern.policy.verdicts import Status, Verdict, rule_status, worst
+from govern.policy.schema import Rule
+from govern.policy.verdicts import Status, Verdict, rule_status
 
 LASTING = 3
 """Windows in a row that a rule must be unknown before people are told."""
@@ -17,11 +17,13 @@ class Judged(Protocol):
     """A window with its verdicts."""
 
     @property
+    def seq(self) -> int: ...
+    @property
     def window(self) -> Window: ...
     @property
     def final(self) -> bool: ...
     @property
-    def quarantined(self) -> bool: ...
+    def empty(self) -> bool: ...
     @property
     def verdicts(self) -> list[Verdict]: ...
 
@@ -31,55 +33,65 @@ class RuleState:
     rule: str
     status: Status
     verdicts: list[Verdict]
-    window: str | None = None
-    """The name of the window that the verdicts are on."""
+    revision: int | None = None
+    """The `seq` of the window that the verdicts are on."""
     since: datetime | None = None
     """When the trouble began."""
     unjudged: int = 0
-    """How many windows in a row should have been judged and could not be."""
+    """How many windows with rows should have been judged, since the last that could be."""
+    why_unjudged: str | None = None
+
+    @property
+    def breaches(self) -> list[Verdict]:
+        return [each for each in self.verdicts if each.status == "breach"]
 
 
-def _of(rule: Rule, revision: Judged) -> list[Verdict]:
-    return [verdict for verdict in revision.verdicts if verdict.rule == rule.name]
+def _of(rule: Rule, window: Judged) -> list[Verdict]:
+    return [verdict for verdict in window.verdicts if verdict.rule == rule.name]
 
 
-def rule_state(rule: Rule, windows: Sequence[Judged]) -> RuleState:
-    """`windows` are one version's, oldest first."""
-    due = [each for each in reversed(windows) if each.final or not rule.needs_outcomes]
-    unjudged = next((at for at, each in enumerate(due) if rule_status(_of(rule, each)) != "unknown"), len(due))
-    foreseen = [verdict for each in windows[-1:] for verdict in _of(rule, each) if verdict.estimated]
-    if not due:
-        waiting = [
-            Verdict(
-                rule.name,
-                (),
-                None,
-                "unknown",
-                reason="no window has final outcomes yet" if windows else "no window has closed yet",
-            )
-        ]
-        return RuleState(rule.name, "unknown", foreseen or waiting)
-    # Missing data ends no breach, and an older pass does not speak for a window that could not be judged.
-    at = unjudged if unjudged < len(due) and rule_status(_of(rule, due[unjudged])) == "breach" else 0
-    verdicts, since = _of(rule, due[at]), None
-    status = rule_status(verdicts)
-    for each in due[at:] if status == "breach" else ():
-        if not (
-            troubled := [
-                v.since or each.window.start for v in _of(rule, each) if v.harm is not None or v.status == "watch"
-            ]
-        ):
+def _unknown(rule: Rule, reason: str) -> RuleState:
+    return RuleState(rule.name, "unknown", [Verdict(rule.name, (), None, "unknown", reason=reason)])
+
+
+def _onset(rule: Rule, newest_first: Sequence[Judged]) -> datetime | None:
+    """The start of the unbroken run of windows that show signs of harm."""
+    since = None
+    for window in newest_first:
+        signs = [each for each in _of(rule, window) if each.harm is not None or each.clearly_beyond(rule.limit)]
+        if not signs:
             break
-        since = min(*troubled, since or datetime.max)
+        since = min(since or datetime.max, *(each.since or window.window.start for each in signs))
+    return since
+
+
+def rule_state(rule: Rule, windows: Sequence[Judged], latest_final: Window | None = None) -> RuleState:
+    """`windows` are one version's, oldest first. `latest_final` is the latest final window of any version."""
+    if not windows:
+        return _unknown(rule, "this version has scored no closed window yet")
+    foreseen = [verdict for verdict in _of(rule, windows[-1]) if verdict.estimated]
+    due = [each for each in reversed(windows) if each.final or not rule.needs_outcomes]
+    if not due and foreseen:
+        return RuleState(rule.name, "unknown", foreseen, windows[-1].seq)
+    if not due:
+        return _unknown(rule, "no window has final outcomes yet")
+    blind = next((at for at, each in enumerate(due) if rule_status(_of(rule, each)) != "unknown"), len(due))
+    # Missing data ends no breach, and an older pass does not speak for a window that could not be judged.
+    at = blind if blind < len(due) and rule_status(_of(rule, due[blind])) == "breach" else 0
+    verdicts = _of(rule, due[at])
+    status = rule_status(verdicts)
+    if not verdicts:
+        return _unknown(rule, "no window has been judged under it yet")
+    if status != "breach" and latest_final and due[0].window < latest_final:
+        return _unknown(rule, f"this version scored nothing in {latest_final.name}, the latest window that is final")
     if status == "pass" and foreseen:
-        return RuleState(rule.name, "watch", foreseen, windows[-1].window.name)
-    return RuleState(rule.name, status, verdicts, due[at].window.name, since, unjudged)
+        return RuleState(rule.name, "watch", foreseen, windows[-1].seq)
+    unjudged = [each for each in due[:blind] if not each.empty and _of(rule, each)]
+    reasons = [verdict.reason for window in unjudged[:1] for verdict in _of(rule, window) if verdict.reason]
+    since = _onset(rule, due[at:]) if status == "breach" else None
+    return RuleState(rule.name, status, verdicts, due[at].seq, since, len(unjudged), reasons[0] if reasons else None)
 
 
-def standings(policy: Policy, windows: Sequence[Judged]) -> list[RuleState]:
-    return [rule_state(rule, windows) for rule in policy.rules if rule.metric != "staleness"]
-
-
-def version_status(found: Sequence[RuleState], windows: Sequence[Judged]) -> Status:
-    blind: list[Status] = ["unknown"] if not windows or windows[-1].quarantined else []
-    return worst([*(each.status for each in found), *blind])
+def staleness_state(rule: Rule, days: float, newest: datetime) -> RuleState:
+    status: Status = "breach" if rule.limit.excess(days) > 0 else "pass"
+    return RuleState(rule.name, status, [Verdict(rule.name, (), None, status, days, days, days)], since=newest)

@@ -5,7 +5,7 @@ import math
 import re
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, ValidationInfo, WithJsonSchema, field_validator, model_validator
 
@@ -17,6 +17,10 @@ from govern.metrics.registry import METRICS
 
 LIMITS = ("at_least", "at_most", "between", "max_drop", "max_rise", "max_gap", "min_ratio")
 Action = Literal["rethreshold", "recalibrate", "retrain", "repair"]
+Severity = Literal["low", "medium", "high", "critical"]
+SEVERITIES = get_args(Severity)
+TOLD_ONLY = {"severity", "owner", "why", "notify", "action", "cooldown", "remind_every"}
+"""Keys of a rule or a policy that no verdict depends on."""
 EVERY_SUBGROUP, EVERY_PROTECTED = "subgroup", "protected"
 
 
@@ -87,7 +91,7 @@ class Rule(Strict):
     hard: bool = False
     min_rows: Annotated[int, Field(ge=1)] = 50
     min_events: Annotated[int, Field(ge=0)] = 10
-    severity: Literal["low", "medium", "high", "critical"] = "medium"
+    severity: Severity = "medium"
     owner: str | None = None
     why: str | None = None
     notify: Labels | None = None
@@ -156,6 +160,16 @@ class Rule(Strict):
     def is_fact(self) -> bool:
         """About the data itself, with no noise to allow for."""
         return self.metric in ("rows", "failed_expectations", "staleness")
+
+    @property
+    def is_about_inputs(self) -> bool:
+        """Its figure comes from the inputs or a flag, so how well the scores match outcomes cannot explain it."""
+        needs = METRICS[self.metric].needs
+        drift = "reference" in needs and "outcomes" not in needs and not self.metric.startswith("estimated_")
+        return drift or self.metric == "flag_rate"
+
+    def judges_like(self, other: "Rule | None") -> bool:
+        return other is not None and self.model_dump(exclude=TOLD_ONLY) == other.model_dump(exclude=TOLD_ONLY)
 
     @property
     def pooled(self) -> bool:

@@ -6,6 +6,8 @@ from datetime import datetime
 from typing import Any, Literal
 
 from govern.data.subgroups import GroupKey
+from govern.metrics.definitions.fairness import IS_THE_STANDARD
+from govern.policy.schema import Limit
 
 Status = Literal["pass", "watch", "unknown", "breach"]
 ORDER: tuple[Status, ...] = ("pass", "watch", "unknown", "breach")
@@ -52,6 +54,15 @@ class Verdict:
     @property
     def judged(self) -> bool:
         return self.status != "unknown" and not (self.estimated or self.tentative)
+
+    @property
+    def lacks_evidence(self) -> bool:
+        """It could not be judged. The group that the others are compared with is not meant to be."""
+        return (self.status == "unknown" or self.tentative) and self.reason != IS_THE_STANDARD
+
+    def clearly_beyond(self, limit: Limit) -> bool:
+        """Whether its whole 95% interval is beyond the limit."""
+        return self.low is not None and self.high is not None and (self.low > limit.high or self.high < limit.low)
 
     def to_dict(self) -> dict[str, Any]:
         shown = (

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -131,10 +131,12 @@ def _cause(found: dict[str, Sign]) -> tuple[Cause, list[Sign]] | None:
     return None
 
 
-def _broken(group: Group, reference: Profile | None) -> Iterator[str]:
+def _broken(group: Group, reference: Profile | None, only: Collection[str] = ()) -> Iterator[str]:
     """Signs that the log is wrong, and not the model."""
-    for name, bins in group.tally.bins.items() if group.reference and group.sample.effective >= 100 else ():
-        if group.reference and name in group.reference.bins:
+    for name, bins in group.tally.bins.items():
+        if only and name not in only:
+            continue
+        if group.reference and name in group.reference.bins and group.sample.effective >= 100:
             now, before = (each / each.sum() for each in (bins, group.reference.bins[name]))
             if now[NULL] - before[NULL] > 0.15:
                 yield f"'{name}' is missing in {now[NULL]:.0%} of rows, against {before[NULL]:.0%} in the reference"
@@ -171,7 +173,9 @@ def _broken(group: Group, reference: Profile | None) -> Iterator[str]:
 
 def _drifted(group: Group) -> list[str]:
     lows = {}
-    for name in group.tally.bins if group.reference else ():
+    if not group.reference:
+        return []
+    for name in group.tally.bins:
         with suppress(Undefined):
             found = psi(group, name)
             lows[name] = found.bounds(1e-3)[0] if found.bounds else 0.0
@@ -192,7 +196,7 @@ def _segment(
     best = None
     for key, sign in sorted(suspects, key=lambda each: -each[1].clarity)[:20]:
         others = [evidence[other].samples[at] for other in kinds[tuple(column for column, _ in key)] if other != key]
-        rest = of(merge(others, max(each.spread for each in others)), ()).get(sign.kind)
+        rest = of(merge(others, max(each.design_effect for each in others)), ()).get(sign.kind)
         if (
             rest
             and rest.size / sign.size < 0.4
@@ -202,8 +206,10 @@ def _segment(
     return (best[1], found[best[1]]) if best else None
 
 
-def diagnose(rule: Rule, windows: Sequence[WindowEvidence], task: Task, reference: Profile | None) -> Diagnosis:
-    """`windows` are the valid ones since the harm began."""
+def diagnose(
+    rule: Rule, windows: Sequence[WindowEvidence], task: Task, reference: Profile | None, features: Sequence[str] = ()
+) -> Diagnosis:
+    """`windows` are the valid ones since the harm began, and `features` those that the rule is breached for."""
     if rule.metric in DATA_METRICS or not windows:
         return Diagnosis("bad data", None, "The cause lies in the data, and not in the model.")
     evidence = {
@@ -213,8 +219,16 @@ def diagnose(rule: Rule, windows: Sequence[WindowEvidence], task: Task, referenc
     before = reference.evidence if reference else {}
     group = Group(evidence[()], task, reference=before.get(()))
     latest = replace(group, tally=windows[-1].evidence[()])
-    if broken := list(_broken(latest, reference)):
+    if broken := list(_broken(latest, reference, features if rule.is_about_inputs else ())):
         return Diagnosis("bad data", None, f"The evidence points to bad data or labels: {'; '.join(broken[:3])}.")
+    if rule.metric == "flag_rate":
+        return Diagnosis("unclear", None, "The scores and outcomes cannot say why this flag is raised.")
+    if rule.is_about_inputs:
+        moved = ", ".join(features[:3]) or "the inputs"
+        text = (
+            f"The evidence points to covariate shift: {moved} moved. The rules on outcomes tell whether it does harm."
+        )
+        return Diagnosis("covariate shift", None, text)
     candidates: list[tuple[float, Diagnosis]] = []
     for at, name in enumerate(task.classes or [""]):
 
@@ -225,9 +239,10 @@ def diagnose(rule: Rule, windows: Sequence[WindowEvidence], task: Task, referenc
         key, own = _segment(evidence, of, at) or ((), of(group.sample if not at else evidence[()].samples[at], ()))
         if found := _cause(own):
             where = f"in one segment, {describe(key)}" if key else "everywhere"
-            intact = ", with the ranking intact" * (found[0] != "lost ranking")
+            intact = "" if found[0] == "lost ranking" else ", with the ranking intact"
+            of_class = f"for class {name}, " if name else ""
             told = ", and ".join(sign.words for sign in found[1])
-            text = f"The evidence points to {found[0]} {where}{intact}: {f'for class {name}, ' * bool(name)}{told}."
+            text = f"The evidence points to {found[0]} {where}{intact}: {of_class}{told}."
             strength = found[1][-1].clarity + 1e6 * (found[0] == "lost ranking")
             candidates.append((strength, Diagnosis(found[0], describe(key) if key else None, text)))
     if candidates:

@@ -3,9 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
-import msgspec
 import numpy as np
 
 from govern.config.task import Task
@@ -64,10 +62,6 @@ class Gate:
     rules: dict[str, tuple[Status, Status]]
     """Each rule's status for the champion and for the challenger."""
 
-    def to_dict(self) -> dict[str, Any]:
-        fields: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self, enc_hook=float))
-        return fields
-
     @property
     def harmed(self) -> bool:
         return any(each.verdict == "worse" for each in self.comparisons)
@@ -125,13 +119,13 @@ def _changes(
         label, counts = rows.label[at], np.bincount(rows.label[at], minlength=len(rows.labels))
         if (fewer := len(at) - counts.max()) < FEWEST_EVENTS / 2:
             continue
-        spread = 1.0 if rows.repeats is None else float(rows.repeats[at, 0].mean())
+        design_effect = 1.0 if rows.repeats is None else float(rows.repeats[at, 0].mean())
         for name, (old, new) in losses.items():
             yield (
                 name,
                 key,
                 float(np.average(old[at], weights=weight[at])),
-                paired(new[at] - old[at], weight[at], fewer - 1, spread),
+                paired(new[at] - old[at], weight[at], fewer - 1, design_effect),
             )
         classes = [(number if task.classes else 0, number) for number in (range(len(counts)) if task.classes else [1])]
         pairs = [
@@ -145,7 +139,7 @@ def _changes(
                 "macro_roc_auc" if task.classes else "roc_auc",
                 key,
                 float(old_auc),
-                normal(float(new_auc - old_auc), error**2 * spread, len(at), fewer - 1),
+                normal(float(new_auc - old_auc), error**2 * design_effect, len(at), fewer - 1),
             )
 
 

@@ -22,9 +22,9 @@ def mean_and_variance(values: np.ndarray, weight: np.ndarray | None) -> tuple[fl
     return mean, float(weight**2 @ (values - mean) ** 2 / weight.sum() ** 2)
 
 
-def paired(change: np.ndarray, weight: np.ndarray | None, freedom: float, spread: float = 1.0) -> Estimate:
+def paired(change: np.ndarray, weight: np.ndarray | None, freedom: float, design_effect: float = 1.0) -> Estimate:
     mean, variance = mean_and_variance(change, weight)
-    return normal(mean, variance * spread, len(change), freedom)
+    return normal(mean, variance * design_effect, len(change), freedom)
 
 
 def simplest(losses: Sequence[np.ndarray], weight: np.ndarray | None) -> int:

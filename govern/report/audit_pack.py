@@ -9,19 +9,34 @@ from pathlib import Path
 from typing import Any
 
 from govern.data.subgroups import describe
-from govern.ledger.book import Book
-from govern.ledger.packing import unpack
-from govern.ledger.tables import Event, MonitorState, Revision
-from govern.metrics.registry import Measurement
+from govern.governance.findings import Finding
+from govern.governance.monitors import MonitorRecord, Revision
+from govern.governance.state import ModelState
+from govern.ledger.formats import blobs
+from govern.ledger.session import LedgerSession
+from govern.ledger.tables import Event
 from govern.policy.schema import Policy
 from govern.report.exports import write_csv
+from govern.report.history import DECISION, champion_rows, decision_rows
 from govern.report.pages import render
-from govern.report.sheet import sheets, visible
+from govern.report.summary import VersionSummary, visible
 from govern.report.window import large_enough
 
-WINDOW = ("window", "version", "revision", "current", "final")
-FINDING = ("id", "kind", "title", "version", "state", "since", "opened", "ended", "text", "acknowledged_by")
-DECISION = ("event", "at", "decision", "actor", "identity", "version", "finding", "until", "reason")
+FINDING = (
+    "id",
+    "kind",
+    "title",
+    "version",
+    "state",
+    "since",
+    "opened",
+    "ended",
+    "text",
+    "acknowledged_by",
+    "monitor",
+    "why_ended",
+)
+WAIVER = ("finding", "until", "actor", "reason", "ended_early")
 
 
 @dataclass(frozen=True)
@@ -34,119 +49,101 @@ class Period:
         return start < self.end and (end is None or end > self.start)
 
 
-def decision_row(event: Event) -> dict[str, Any]:
-    payload = json.loads(event.payload)
-    return {name: payload.get(name) for name in DECISION} | {
-        "event": event.seq,
-        "at": event.at,
-        "decision": event.kind,
-        "actor": event.actor,
-    }
+@dataclass(frozen=True)
+class MonitorPart:
+    """One monitor's part of the pack."""
 
+    monitor: MonitorRecord
+    revisions: list[Revision]
+    """Every one in the period."""
+    current: list[Revision]
 
-def is_decision(event: Event) -> bool:
-    return event.kind.startswith(
-        ("champion ", "challenger rejected", "finding waived", "finding acknowledged", "repair asked", "break accepted")
-    )
+    @classmethod
+    def of(cls, monitor: MonitorRecord, period: Period) -> "MonitorPart":
+        revisions = [each for each in monitor.revisions.values() if period.touches(each.window.start, each.window.end)]
+        revisions.sort(key=lambda each: each.window)
+        current = {each.seq for window in monitor.windows.values() for each in window.current}
+        return cls(monitor, revisions, [each for each in revisions if each.seq in current])
 
+    @property
+    def policies(self) -> list[tuple[str, datetime, Policy]]:
+        """Those that the period was judged under: the hash, when it was adopted, and the policy."""
+        assert self.monitor.terms
+        used = {each.judged.policy for each in self.revisions} or {self.monitor.terms.policy_hash}
+        adopted = {name: entry for name, entry in self.monitor.policies.items() if name in used}
+        return [(name, entry.dated, self.monitor.policy_named(name)) for name, entry in adopted.items()]
 
-def champion_rows(book: Book, model: str) -> list[dict[str, Any]]:
-    """The first champion has no start: rows older than the first run belong to it."""
-    reigns = book.reigns(model)
-    return [
-        {
-            "version": reign.version,
-            "from": reign.at if at else None,
-            "until": after and after.at,
-            "how": reign.how,
-            "actor": reign.actor,
-            "reason": reign.reason,
+    def _about(self, revision: Revision, current: bool) -> dict[str, Any]:
+        return {
+            "window": f"{revision.window.start:%Y-%m-%d}",
+            "version": revision.version,
+            "revision": revision.judged.revision,
+            "current": current,
+            "final": revision.final,
         }
-        for at, (reign, after) in enumerate(zip(reigns, [*reigns[1:], None], strict=False))
-    ]
+
+    def results(self, session: LedgerSession, model: str) -> Iterator[dict[str, Any]]:
+        for revision in self.current:
+            about, figures = self._about(revision, True), session.get(model, blobs.FIGURES, revision.part.figures)
+            for figure in large_enough(figures, self.monitor.declared.smallest_group):
+                yield about | figure.to_row() | {"monitor": self.monitor.name}
+
+    def verdicts(self, session: LedgerSession, model: str) -> Iterator[dict[str, Any]]:
+        current = {each.seq for each in self.current}
+        for revision in self.revisions:
+            about = self._about(revision, revision.seq in current)
+            verdicts = session.get(model, blobs.VERDICTS, revision.judged.verdicts)
+            for verdict in visible(verdicts, self.monitor.declared.smallest_group):
+                where = {"subgroup": describe(verdict.subgroup), "policy": revision.judged.policy}
+                yield about | verdict.to_dict() | where | {"monitor": self.monitor.name}
 
 
-def _about(revision: Revision) -> dict[str, Any]:
-    values = (
-        f"{revision.window.start:%Y-%m-%d}",
-        revision.measured.version,
-        revision.revision,
-        revision.current,
-        revision.final,
-    )
-    return dict(zip(WINDOW, values, strict=True))
+def _decisions(
+    state: ModelState, period: Period, findings: list[Finding], champions: list[dict[str, Any]]
+) -> list[dict[str, Any]]:
+    """Those made in the period, and those about its findings and its versions whenever they were made."""
+    numbers = {each.id for each in findings}
+    versions = {each["version"] for each in champions}
+    versions |= {each.version for each in state.record.challengers.values() if numbers & set(each.built.findings)}
+    rows = []
+    for row in decision_rows(state.record):
+        moment = datetime.fromisoformat(row["at"].removesuffix("Z"))
+        restates = row["decision"] == "history restated"
+        if restates or row["finding"] in numbers or row["version"] in versions or period.start <= moment < period.end:
+            rows.append(row)
+    return rows
 
 
-def _results(book: Book, windows: list[Revision], smallest: int) -> Iterator[dict[str, Any]]:
-    for revision in (each for each in windows if each.current):
-        about = _about(revision)
-        for figure in large_enough(unpack(book.blobs(revision.measured)[0], list[Measurement]), smallest):
-            yield about | figure.to_row()
-
-
-def write_pack(book: Book, state: MonitorState, period: Period, chain: list[str], folder: Path) -> None:
-    """`chain` lists what is wrong with the ledger's hash chain."""
-    sheet = next(each for each in sheets(book, state) if each.is_champion)
-    windows = [
-        each for each in book.windows(state.key, current=None) if period.touches(each.window.start, each.window.end)
-    ]
+def write_pack(session: LedgerSession, state: ModelState, period: Period, problems: list[str], folder: Path) -> None:
+    """`problems` are what is wrong with the ledger."""
+    record, model = state.record, state.model
+    parts = [MonitorPart.of(monitor, period) for monitor in record.monitors.values() if monitor.terms]
     # A finding belongs to the period of the harm, though it opens only when the outcomes are final.
-    findings = [
-        each for each in book.findings(monitor=state.key) if period.touches(min(each.since, each.opened), each.ended)
-    ]
-    champions = [
-        each for each in champion_rows(book, state.model) if period.touches(each["from"] or datetime.min, each["until"])
-    ]
-    events, ids = list(book.events(state.model)), {each.id for each in findings}
-    versions = {each["version"] for each in champions} | {
-        each.version for each in book.versions(state.model) if ids & set(each.lineage.get("findings", ()))
-    }
-    decisions = [
-        row
-        for row in (decision_row(each) for each in events if is_decision(each))
-        if row["finding"] in ids
-        or row["version"] in versions
-        or period.touches(moment := datetime.fromisoformat(row["at"][:-1]), moment)
-    ]
-    waivers = [
-        {"finding": each.finding_id, "until": each.until, "actor": each.actor, "reason": each.reason}
-        for each in book.waivers(findings)
-    ]
-    used = {each.policy_hash for each in windows} or {str(state.policy_hash)}
-    adopted = [(event, json.loads(event.payload)) for event in events if event.kind.startswith("policy ")]
-    policies = {
-        said["hash"]: (event.at, Policy.model_validate(said["policy"]))
-        for event, said in adopted
-        if said["hash"] in used
-    }
-    verdicts = (
-        _about(each) | verdict.to_dict() | {"subgroup": describe(verdict.subgroup), "policy": each.policy_hash}
-        for each in windows
-        for verdict in visible(each.verdicts, sheet.smallest)
-    )
+    findings = [each for each in record.findings.values() if period.touches(min(each.since, each.opened), each.ended)]
+    champions = [each for each in champion_rows(record) if period.touches(each["from"] or datetime.min, each["until"])]
+    decisions = _decisions(state, period, findings, champions)
+    waivers = [{"finding": finding.id} | vars(waiver) for finding in findings for waiver in finding.waivers]
     folder.mkdir(parents=True, exist_ok=True)
-    write_csv(folder / "results.csv", _results(book, windows, sheet.smallest))
-    write_csv(folder / "verdicts.csv", verdicts)
+    write_csv(folder / "results.csv", (row for part in parts for row in part.results(session, model)))
+    write_csv(folder / "verdicts.csv", (row for part in parts for row in part.verdicts(session, model)))
     write_csv(folder / "findings.csv", ({name: getattr(each, name) for name in FINDING} for each in findings), FINDING)
-    write_csv(folder / "waivers.csv", waivers, ("finding", "until", "actor", "reason"))
+    write_csv(folder / "waivers.csv", waivers, WAIVER)
     write_csv(folder / "approvals.csv", decisions, DECISION)
     write_csv(folder / "champions.csv", champions)
-    lines = (
-        json.dumps({column.name: getattr(event, column.name) for column in Event.__table__.columns}) + "\n"
-        for event in events
-    )
-    (folder / "events.jsonl").write_text("".join(lines), encoding="utf-8")
-    current = [each for each in windows if each.current]
+    with (folder / "events.jsonl").open("w", encoding="utf-8") as file:
+        for event in session.events(model):
+            print(
+                json.dumps({column.name: getattr(event, column.name) for column in Event.__table__.columns}), file=file
+            )
     page = render(
         "audit.html",
-        sheet=sheet,
-        period=period,
-        chain=chain,
-        windows=current,
+        state=state,
+        champion=VersionSummary(session, state, record.champion or ""),
+        parts=parts,
+        problems=problems,
         findings=findings,
         champions=champions,
         decisions=decisions,
-        policies=policies,
     )
     (folder / "index.html").write_text(page, encoding="utf-8")
     sums = (f"{hashlib.sha256(file.read_bytes()).hexdigest()}  {file.name}\n" for file in sorted(folder.iterdir()))

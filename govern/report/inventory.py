@@ -3,68 +3,53 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-from itertools import islice
+from datetime import datetime
 
-from govern.config.values import DAYS
-from govern.data.windows import to_local
-from govern.ledger.book import Book
-from govern.ledger.tables import Finding, MonitorState
-from govern.policy.verdicts import ORDER, Status, worst
+from govern.governance.record import fold
+from govern.governance.state import ModelState, model_state
+from govern.ledger.formats import entries as e
+from govern.ledger.session import Entry, LedgerSession
+from govern.policy.verdicts import ORDER
+from govern.report import wording
+
+DETAIL = (e.WindowMeasured, e.WindowKept, e.WindowJudged, e.AlertQueued)
+"""No status or advice depends on these, and they are most of the ledger."""
+SILENT = {"failure": "its last run failed", "silence": "predictions have stopped", "removed": "it has left govern.yaml"}
 
 
 @dataclass(frozen=True)
 class Line:
-    state: MonitorState
-    status: Status
-    silent: str | None
-    findings: list[Finding]
-    waiting: str | None
+    state: ModelState
+
+    @property
+    def silent(self) -> str | None:
+        """Why nobody is watching it."""
+        kinds = {finding.kind for finding in self.state.findings}
+        reasons = [text for kind, text in SILENT.items() if kind in kinds]
+        reasons += [wording.overdue_text(self.state, each) for each in self.state.monitors.values() if each.overdue]
+        return reasons[0] if reasons else None
+
+    @property
+    def last_run(self) -> datetime | None:
+        runs = [each.last_run for each in self.state.record.monitors.values() if each.last_run]
+        return max((run.started_utc for run in runs), default=None)
+
+    @property
+    def declared(self) -> e.MonitorDeclared:
+        record = self.state.record
+        return next(iter(record.active or record.monitors.values())).declared
+
+    @property
+    def urgency(self) -> tuple[bool, bool, bool, int, str]:
+        record = self.state.record
+        tier = self.declared.tier or "~"
+        return record.retired, not record.waiting, not self.silent, -ORDER.index(self.state.status), tier
 
 
-def overdue(state: MonitorState, now: datetime) -> bool:
-    """Two scheduled runs are missed; or with no schedule, a window and two days have passed."""
-    if state.ran_at is None:
-        return True
-    if not state.about.get("schedule"):
-        return now - state.ran_at > timedelta(days=DAYS[state.about["task"]["window"]] + 2)
-    from cronsim import CronSim
-
-    due = list(islice(CronSim(state.about["schedule"], to_local(state.ran_at, state.zone)), 2))
-    return len(due) == 2 and due[-1] + timedelta(hours=1) < to_local(now, state.zone)
-
-
-def silence(state: MonitorState, findings: list[Finding], now: datetime) -> str | None:
-    if overdue(state, now):
-        return f"no run since {state.ran_at:%Y-%m-%d}" if state.ran_at else "no run has finished"
-    kinds = {each.kind for each in findings}
-    return "its last run failed" if "failure" in kinds else "predictions have stopped" if "silence" in kinds else None
-
-
-def inventory(book: Book, readable: Callable[[str], bool], now: datetime) -> list[Line]:
-    """Those that need someone come first. It reads no window, so its cost does not grow with history."""
-    findings = defaultdict(list)
-    for finding in book.findings(state="open"):
-        findings[finding.monitor].append(finding)
-    waiting = {each.model: each.version for each in book.versions(state="waiting")}
-    lines = [
-        # A monitor that no longer runs is not passing, whatever it last said.
-        Line(
-            state,
-            worst([state.status, "unknown"]) if overdue(state, now) else state.status,
-            silence(state, findings[state.key], now),
-            findings[state.key],
-            waiting.get(state.model),
-        )
-        for state in book.monitors()
-        if readable(state.model)
-    ]
-    return sorted(
-        lines,
-        key=lambda line: (
-            not line.waiting,
-            not line.silent,
-            -ORDER.index(line.status),
-            str(line.state.about.get("tier") or "~"),
-        ),
-    )
+def inventory(session: LedgerSession, readable: Callable[[str], bool], now: datetime) -> list[Line]:
+    """One line for each model. Those that need someone come first."""
+    by_model: dict[str, list[Entry]] = defaultdict(list)
+    for entry in session.entries_without(DETAIL):
+        by_model[entry.model].append(entry)
+    records = [fold(model, entries) for model, entries in sorted(by_model.items()) if model and readable(model)]
+    return sorted((Line(model_state(each, now)) for each in records if each.monitors), key=lambda line: line.urgency)

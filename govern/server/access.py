@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from flask import g, request
 
-from govern.pipeline.decisions import Actor, NotAllowed
+from govern.governance.authority import Actor, NotAllowed
 from govern.processes import is_loopback
 
 COOKIE = "govern_token"
@@ -30,13 +30,11 @@ class Access:
         return self.basic_auth or bool(self.header)
 
     def user(self) -> str | None:
-        name = (
-            g.get("mlflow_authenticated_user")
-            if self.basic_auth
-            else request.headers.get(self.header)
-            if self.header
-            else None
-        )
+        name = None
+        if self.basic_auth:
+            name = g.get("mlflow_authenticated_user")
+        elif self.header:
+            name = request.headers.get(self.header)
         if self.on and not name:
             raise Anonymous("Sign in first.")
         return str(name) if name else None
@@ -47,11 +45,9 @@ class Access:
             return lambda model: True
         from mlflow.server import auth
 
-        return (
-            (lambda model: True)
-            if auth.sender_is_admin()
-            else auth._role_based_read_predicate(user, "registered_model")
-        )
+        if auth.sender_is_admin():
+            return lambda model: True
+        return auth._role_based_read_predicate(user, "registered_model")
 
     def may_edit(self, model: str) -> bool:
         if not self.basic_auth:
@@ -60,27 +56,19 @@ class Access:
 
         return bool(auth.sender_is_admin() or auth._get_registered_model_permission(model).can_update)
 
-    def barred(self, model: str, approvers: tuple[str, ...]) -> str | None:
+    def barred(self, model: str, approvers: list[str]) -> str | None:
         """Why this request may not decide. Where the policy names nobody, it takes the right to edit the model."""
         if (user := self.user()) is None:
             direct = not any(name in request.headers for name in FORWARDED)
-            local = (
-                direct
-                and is_loopback(request.remote_addr or "")
-                and is_loopback(urlsplit(f"//{request.host}").hostname or "")
-            )
-            return (
-                None
-                if local
-                else "This server has no authentication, so decisions can be made only on its own machine."
-            )
+            host = urlsplit(f"//{request.host}").hostname or ""
+            if direct and is_loopback(request.remote_addr or "") and is_loopback(host):
+                return None
+            return "This server has no authentication, so decisions can be made only on its own machine."
         if approvers and user not in approvers:
             return f"You are not an approver for this model. The policy names: {', '.join(approvers)}."
-        return (
-            None
-            if approvers or self.may_edit(model)
-            else "The policy names no approvers, so deciding takes the right to edit this model."
-        )
+        if not approvers and not self.may_edit(model):
+            return "The policy names no approvers, so deciding takes the right to edit this model."
+        return None
 
     def actor(self, declared: str | None) -> Actor:
         if (user := self.user()) and declared not in (None, "", user):

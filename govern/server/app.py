@@ -4,9 +4,10 @@ import os
 from typing import Any
 
 from govern.errors import InputError
+from govern.governance.recorder import Services
 from govern.integrations.registry import Registry
+from govern.ledger.formats.entries import ServerStarted
 from govern.ledger.store import Ledger
-from govern.pipeline.desk import SERVER, Desk, server_facts
 from govern.server.access import Access
 from govern.server.guard import guard
 from govern.server.views import Views, blueprint
@@ -15,11 +16,12 @@ from govern.server.views import Views, blueprint
 def _announce(ledger: Ledger, access: Access) -> None:
     """The ledger learns that review pages exist, and whether names must now be authenticated. Starting without
     authentication does not undo that; GOVERN_AUTHENTICATION=off does, on the record."""
-    with ledger.write() as book:
-        before = server_facts(book)
-        stays_on = before.get("authentication", False) and os.environ.get("GOVERN_AUTHENTICATION") != "off"
-        if before.get("authentication") != (access.on or stays_on):
-            book.record("", SERVER, authentication=access.on or stays_on)
+    with ledger.write() as session:
+        before = session.latest(ServerStarted)
+        stays_on = bool(before and before.authentication) and os.environ.get("GOVERN_AUTHENTICATION") != "off"
+        started = ServerStarted(access.on or stays_on)
+        if started != before:
+            session.append("", started)
 
 
 def _create(basic_auth: bool) -> Any:
@@ -36,7 +38,7 @@ def _create(basic_auth: bool) -> Any:
     _announce(ledger, access)
     guard(handlers._get_model_registry_store(), ledger)
     app.register_blueprint(
-        blueprint(Views(Desk(ledger, registry), access)), url_prefix=handlers._add_static_prefix("/govern")
+        blueprint(Views(Services(ledger, registry), access)), url_prefix=handlers._add_static_prefix("/govern")
     )
     if basic_auth:
         from mlflow.server import auth

@@ -42,7 +42,7 @@ MISTAKES = {
     ),
     "no positive": (lambda w: w.configure(positive=None), ["set `positive`"]),
     "no model": (lambda w: w.configure(model="chrun"), ["govern.yaml:3:", "no model 'chrun'. Did you mean 'churn'?"]),
-    "no champion": (lambda w: w.desk.registry.set_alias("churn", "champion", None), ["no alias 'champion'"]),
+    "no champion": (lambda w: w.services.registry.set_alias("churn", "champion", None), ["no alias 'champion'"]),
     "metric": (lambda w: w.policy(CALIBRATED | {"metric": "recal"}), ["policy.yaml:3:", "Did you mean 'recall'?"]),
     "channel": (lambda w: w.policy(CALIBRATED | {"notify": ["risk"]}), ["policy.yaml:7:", "no channel 'risk'"]),
     "expectation": (

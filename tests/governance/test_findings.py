@@ -67,33 +67,31 @@ def test_staleness(world):
     assert [world("run", "--as-of", day).code for day in ("2025-02-11", "2025-02-20")] == [0, 1]
 
 
-def test_a_waiver_mutes_alerts_and_repairs_until_it_ends(world):
-    world.add(1, shift=1).run(1)
+def test_a_waiver_mutes_alerts_and_repairs_until_it_ends(world, today):
+    world.add(1, shift=1).run_on(1, today)
     assert world("waive", "1", *DECIDE).code == world("waive", "1", "--until", "2025-01-01", *DECIDE).code == 2
     assert world("waive", "--rule", "Calibrated", "--until", "2025-04-01", *DECIDE).code == 0
-    assert world.policy(CALIBRATED | {"action": "recalibrate"}).add(2, shift=2).run(2).code == 1
+    assert world.policy(CALIBRATED | {"action": "recalibrate"}).add(2, shift=2).run_on(2, today).code == 1
     assert (kinds(world), world.versions()) == (["opened"], ["1"])
     assert "Waived until 2025-04-01" in world.version(1).description
-    world.add(3, shift=2).run(3)
+    world.add(3, shift=2).run_on(3, today)
     assert (kinds(world)[1:], world.versions()) == (["reminder", "repair"], ["1", "2"])
 
 
 def test_a_change_of_policy_is_an_event_and_older_verdicts_keep_their_hash(world):
     world.add(1, 2, shift=1).run(2)
     (world.folder / "policy.yaml").write_text("# only a comment\n" + (world.folder / "policy.yaml").read_text())
-    assert world.run(2).code == 1 and not world.events("policy changed")
+    assert world.run(2).code == 1 and len(world.events("settings adopted")) == 1
     result = world.policy(CALIBRATED | {"between": [0.5, 3]}).run(2)
-    [event] = world.events("policy changed")
-    assert [(each["status"], each["verdicts"][0]["policy"]) for each in result.monitor["windows"]] == [
-        ("breach", event["previous"]),
-        ("pass", event["hash"]),
-    ]
-    assert (result.code, result.monitor["findings"][0]["state"]) == (0, "closed")
+    old, new = (event["terms"]["policy_hash"] for event in world.events("settings adopted"))
+    judged = [(each["status"], each["verdicts"][0]["policy"]) for each in result.monitor["windows"]]
+    assert judged == [("breach", old), ("pass", new)]
+    assert (result.code, result.monitor["findings"][0]["state"]) == (0, "edited")
 
 
 def test_windows_are_never_pooled_across_versions(world):
     world.register().configure(columns=world.monitor["columns"] | {"version": "v"})
-    world.add(1, 2, shift=1, edit=lambda rows: rows.assign(v=1)).add(3, rows=150, edit=lambda rows: rows.assign(v=2))
+    world.add(1, 2, shift=1, edit=lambda rows: rows.assign(v=1)).add(3, rows=900, edit=lambda rows: rows.assign(v=2))
     assert world.run(3).statuses == ["breach", "breach", "pass"]
 
 

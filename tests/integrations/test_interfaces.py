@@ -84,7 +84,7 @@ def test_each_window_logs_an_evidently_snapshot(world):
 @pytest.fixture
 def tracking(world, monkeypatch):
     monkeypatch.chdir(world.folder)
-    with world.desk.registry._as_default():
+    with world.services.registry._as_default():
         monkeypatch.setenv("MLFLOW_EXPERIMENT_ID", mlflow.create_experiment("evaluated", str(world.folder / "runs")))
         yield world
 

@@ -5,6 +5,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from govern.errors import InputError
+from govern.ledger.formats.entries import ServerStarted
 from govern.ledger.store import Ledger
 from govern.ledger.tables import Base
 
@@ -17,11 +18,11 @@ def test_the_migrations_build_the_tables_that_the_code_expects(tmp_path):
 
 def test_a_failed_transaction_leaves_nothing(tmp_path):
     ledger = Ledger(f"sqlite:///{tmp_path / 'ledger.db'}")
-    with pytest.raises(ZeroDivisionError), ledger.write() as book:
-        book.record("model", "something")
+    with pytest.raises(ZeroDivisionError), ledger.write() as session:
+        session.append("", ServerStarted(False))
         raise ZeroDivisionError
-    with ledger.read() as book:
-        assert book.head() is None
+    with ledger.read() as session:
+        assert session.head() is None
 
 
 def test_a_ledger_from_a_newer_release_is_refused(tmp_path):

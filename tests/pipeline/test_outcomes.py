@@ -6,7 +6,7 @@ import pytest
 from world import CALIBRATED, World, customers
 
 import govern
-from govern.pipeline import windows
+from govern.pipeline import measure as step
 
 
 def dated(world, name, rows, day):
@@ -45,8 +45,8 @@ def test_unchanged_windows_are_not_measured_again_and_the_result_is_that_of_one_
         return to
 
     add(world, 1, 2).run(2)
-    measure, measured = windows.measure, []
-    monkeypatch.setattr(windows, "measure", lambda *arguments: measured.append(arguments[-1]) or measure(*arguments))
+    measure, measured = step.measure, []
+    monkeypatch.setattr(step, "measure", lambda *arguments: measured.append(arguments[-1]) or measure(*arguments))
     stepwise = add(world, 1, 3).run(3).monitor["windows"]
     assert measured == ["2025-03-01"]
     at_once = add(World(tmp_path / "twin", blank_store).register(), 1, 2, 3).run(3).monitor["windows"]

@@ -106,7 +106,7 @@ def test_two_runs_at_once_do_the_work_once_and_a_dead_runs_lock_frees_itself(mak
         "print(flush=True); time.sleep(600)"
     )
     holder = subprocess.Popen(
-        [sys.executable, "-c", hold, world.desk.ledger.url.render_as_string(False)], stdout=subprocess.PIPE
+        [sys.executable, "-c", hold, world.services.ledger.url.render_as_string(False)], stdout=subprocess.PIPE
     )
     holder.stdout.readline()
     runs = [
@@ -165,7 +165,7 @@ def test_mlflow_goes_down_and_comes_back(make, hook, tmp_path, monkeypatch):
         "--workers",
         "1",
         "--backend-store-uri",
-        world.desk.registry.uri,
+        world.services.registry.uri,
     ]
     environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")

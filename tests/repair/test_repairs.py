@@ -8,6 +8,7 @@ import urllib.request
 from pathlib import Path
 
 import mlflow
+import msgspec
 import numpy as np
 import pandas as pd
 import pytest
@@ -19,18 +20,25 @@ from sklearn import metrics
 from sklearn.pipeline import Pipeline
 from world import CALIBRATED, FEATURES, RANKS, World, customers
 
+from govern.data.windows import now
+from govern.governance.state import model_state
 from govern.processes import free_port, serving
 from govern.repair.methods import candidates, layers
 from govern.repair.packaging.serving import shipped
+from govern.report.summary import VersionSummary
 
 DECIDE = ("--by", "olga", "--reason", "sound")
 REPAIR = [CALIBRATED | {"action": "repair"}, RANKS | {"action": "repair"}]
 QUICK = {"candidates": ["champion", "logistic"]}
 
 
+def summary(world, version, read):
+    with world.services.ledger.read() as session:
+        return read(VersionSummary(session, model_state(world.record(), now()), str(version)))
+
+
 def lineage(world, version):
-    with world.desk.ledger.read() as book:
-        return book.version("churn", str(version)).lineage
+    return summary(world, version, lambda each: msgspec.to_builtins(each.details.lineage))
 
 
 def actions(result):
@@ -175,13 +183,14 @@ def test_a_new_layer_replaces_the_old_and_rollback_walks_back(world):
 def test_one_finding_gets_one_challenger_which_is_shadowed_and_withdrawn_if_it_turns_worse(world):
     world.policy(CALIBRATED | {"action": "recalibrate"}).add(1, 2, shift=0.9).run(2)
     world.add(3, shift=0.9).run(3)
-    assert (world.versions(), lineage(world, 2)["shadow"]["rows"], lineage(world, 2)["shadow"]["passed"]) == (
+    shadow = summary(world, 2, lambda each: each.shadow)
+    assert (world.versions(), shadow.rows, shadow.passed) == (
         ["1", "2"],
         3000,
         True,
     )
     world.policy(CALIBRATED | {"action": "recalibrate"}, cooldown="1 year").add(4, shift=-1.5).run(4)
-    assert (world.versions(), world.desk.registry.alias("churn", "challenger")) == (["1", "2"], None)
+    assert (world.versions(), world.services.registry.alias("churn", "challenger")) == (["1", "2"], None)
     assert "withdrawn" in world("approve", "--version", "2", *DECIDE).err
 
 

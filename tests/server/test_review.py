@@ -35,7 +35,7 @@ def site(tmp_path_factory, blank_store):
         "MLFLOW_AUTH_CONFIG_PATH": str(folder / "auth.ini"),
         "MLFLOW_FLASK_SERVER_SECRET_KEY": PASSWORD * 2,
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-        "GOVERN_LEDGER": world.desk.ledger.url.database,
+        "GOVERN_LEDGER": world.services.ledger.url.database,
     }
     command = [
         sys.executable,
@@ -49,7 +49,7 @@ def site(tmp_path_factory, blank_store):
         "--workers",
         "1",
     ]
-    command += ["--backend-store-uri", world.desk.registry.uri, "--artifacts-destination", folder / "artifacts"]
+    command += ["--backend-store-uri", world.services.registry.uri, "--artifacts-destination", folder / "artifacts"]
     with (
         serving("MLflow", command, f"{url}/health", environment, folder / "server.log"),
         pytest.MonkeyPatch.context() as patch,
@@ -69,7 +69,7 @@ def site(tmp_path_factory, blank_store):
             users.create_user(name, PASSWORD)
         for name in ("olga", "omar"):
             users.grant_user_permission(name, "registered_model", "churn", "READ")
-            users.grant_user_permission(name, "experiment", world.desk.registry.experiment("churn"), "READ")
+            users.grant_user_permission(name, "experiment", world.services.registry.experiment("churn"), "READ")
         world.url, world.mailbox = url, mailbox
         yield world
     mailbox.stop()
@@ -147,7 +147,7 @@ def test_other_aliases_and_models_are_left_alone(site):
     site.client.set_registered_model_alias("churn", "mine", "2")
     site.client.create_registered_model("free")
     site.client.delete_registered_model("free")
-    assert site.desk.registry.alias("churn", "mine") == "2"
+    assert site.services.registry.alias("churn", "mine") == "2"
 
 
 def test_mlflows_own_dialog_shows_why_an_alias_change_is_refused(site, browser):

@@ -1,9 +1,11 @@
 """A project on simulated data, with a real MLflow store, driven through the command line."""
 
 import contextlib
+import html
 import io
 import json
 import os
+import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from flask import Flask
 from ruamel.yaml import YAML
 from scipy.special import expit
 from sklearn.compose import make_column_transformer
@@ -20,12 +23,18 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from govern.cli import main
 from govern.config.project import load_project
+from govern.governance.alerting import alert_of
+from govern.governance.recorder import Services
 from govern.integrations import model_files
-from govern.pipeline.desk import Desk
+from govern.ledger.formats.entries import AlertQueued
+from govern.server.access import Access
+from govern.server.views import Views, blueprint
 
 ROOT = Path(__file__).parents[2]
 FEATURES = ["x1", "x2", "region"]
 CALIBRATED = {"name": "Calibrated", "metric": "observed_to_expected", "between": [0.8, 1.25]}
+RECALIBRATED = CALIBRATED | {"action": "recalibrate"}
+RECALL = {"name": "Recall", "metric": "recall", "at_least": "75%"}
 RANKS = {"name": "Ranks", "metric": "roc_auc", "at_least": 0.7}
 
 
@@ -58,6 +67,14 @@ class Result:
         return self.json["monitors"][0]
 
     @property
+    def model(self):
+        return self.json["models"][0]
+
+    @property
+    def findings(self):
+        return [(each["kind"], each["state"]) for each in self.monitor["findings"]]
+
+    @property
     def statuses(self):
         return [window["status"] for window in self.monitor["windows"]]
 
@@ -71,6 +88,11 @@ def govern(*arguments):
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err), pytest.raises(SystemExit) as ended:
         main([str(argument) for argument in arguments])
     return Result(ended.value.code or 0, out.getvalue(), err.getvalue())
+
+
+def words(page):
+    """A page's text."""
+    return " ".join(html.unescape(re.sub(r"(?s)<(style|script|svg).*?</\1>|<[^>]+>", " ", page)).split())
 
 
 def write_yaml(path, data):
@@ -144,12 +166,12 @@ class World:
         return self
 
     @property
-    def desk(self):
-        return Desk.of(load_project(self.folder))
+    def services(self):
+        return Services.of(load_project(self.folder))
 
     @property
     def client(self):
-        return self.desk.registry.client
+        return self.services.registry.client
 
     def register(self, saved=None, model=None, method="predict_proba"):
         if saved is None:
@@ -158,12 +180,21 @@ class World:
             model_files.save_estimator(
                 model, saved, None, None, model_files.signature(example, getattr(model, method)(example)), method
             )
-        registry = self.desk.registry
+        registry = self.services.registry
         if not registry.client.search_registered_models("name = 'churn'"):
             registry.create_model("churn", "")
         version = registry.register("churn", saved, saved.name, {})
         if version == "1":
             registry.set_alias("churn", "champion", version)
+        return self
+
+    def logging_versions(self):
+        return self.configure(columns=self.monitor["columns"] | {"version": "v"})
+
+    def rotate(self, folder, *months):
+        for month in months:
+            for file in (self.folder / folder).glob(f"{month:02}*"):
+                file.unlink()
         return self
 
     def scored(self, rows, model=None):
@@ -184,6 +215,73 @@ class World:
         as_of = pd.Timestamp("2025-01-11") + pd.DateOffset(months=month)
         return self("run", "--as-of", f"{as_of:%Y-%m-%d}", "--json", *more)
 
+    def run_on(self, month, today, *more):
+        """Move the clock to the morning on which that month's outcomes are final, and run as a schedule would."""
+        today(pd.Timestamp("2025-01-11 06:00") + pd.DateOffset(months=month))
+        return self("run", "--json", *more)
+
+    def monitors(self, **changes):
+        """Several monitors, each `monitor` with some keys changed. None leaves one out."""
+        named = {name: self.monitor | keys for name, keys in changes.items() if keys is not None}
+        return self.configure({"monitors": named})
+
+    def decide(self, *arguments, by="olga", reason="sound"):
+        return self(*arguments, "--by", by, "--reason", reason)
+
+    def status(self, *more):
+        return self("status", "--json", *more)
+
+    def site(self, header=None):
+        """The review pages, without MLflow's server around them."""
+        app = Flask(__name__)
+        app.register_blueprint(blueprint(Views(self.services, Access(False, header))), url_prefix="/govern")
+        client = app.test_client()
+        client.set_cookie("govern_token", "mine")
+        return client
+
+    def page(self, path="model?monitor=churn/main"):
+        return words(self.site().get(f"/govern/{path}").text)
+
+    def post(self, **form):
+        form = {"monitor": "churn/main", "name": "olga", "reason": "sound", "token": "mine"} | form
+        return self.site().post("/govern/decide", data=form, follow_redirects=True)
+
+    def description(self, version=None):
+        return html.unescape(self.version(version or self.champion()).description)
+
+    def report(self, version=None):
+        """The one that the version's description links to."""
+        [run_id] = re.findall(r"runs/(\w+)/artifacts/report.html", self.description(version))
+        return words((self.folder / ".govern" / "artifacts" / run_id / "artifacts" / "report.html").read_text())
+
+    def views(self):
+        """The status and advice that each view gives, by the view's name."""
+        result = self.status()
+        [model] = result.json["models"]
+        champion = self.version(model["champion"])
+
+        def shown(text):
+            return re.search(r"[✓▲✖?] (\w+)", text)[1].lower(), model["advice"] in text
+
+        exit_status = {0: model["status"] if model["status"] == "watch" else "pass", 1: "breach", 4: "unknown"}
+        return {
+            "JSON": (model["status"], True),
+            "exit status": (exit_status[result.code], True),
+            "terminal": shown(self("status").text),
+            "tag": (champion.tags["govern.status"], True),
+            "model's tag": (self.client.get_registered_model("churn").tags["govern.status"], True),
+            "description": shown(self.description(champion.version)),
+            "report": shown(self.report(champion.version)),
+            "page": shown(self.page()),
+            "inventory": shown(self.page("")),
+        }
+
+    def agreed(self):
+        """The one status that every view gives, each with the same advice."""
+        views = self.views()
+        assert set(views.values()) == {(views["JSON"][0], True)}, views
+        return views["JSON"][0]
+
     def runs(self):
         experiment = self.client.get_experiment_by_name("govern/churn")
         return self.client.search_runs([experiment.experiment_id], order_by=["start_time"]) if experiment else []
@@ -195,50 +293,48 @@ class World:
         return self.client.get_model_version("churn", str(number))
 
     def versions(self):
-        return sorted(self.desk.registry.versions("churn"))
+        return sorted(self.services.registry.versions("churn"))
 
     def champion(self):
-        return self.desk.registry.champion("churn")
+        return self.services.registry.alias("churn", "champion")
 
     def download(self, number):
-        return self.desk.registry.download("churn", str(number), self.folder / f"download{number}")
+        return self.services.registry.download("churn", str(number), self.folder / f"download{number}")
 
     def artifacts(self, name):
         return sorted((self.folder / ".govern" / "artifacts").rglob(name), key=lambda path: path.stat().st_mtime)
 
+    def entries(self, kind):
+        with self.services.ledger.read() as session:
+            return session.entries_of(kind)
+
     def events(self, kind=None):
-        with self.desk.ledger.read() as book:
-            return [
-                json.loads(each.payload) | {"kind": each.kind, "actor": each.actor} for each in book.events(kind=kind)
-            ]
+        with self.services.ledger.read() as session:
+            stored = [each for each in session.events() if kind in (None, each.kind)]
+            return [json.loads(each.payload) | {"event": each.kind, "actor": each.actor} for each in stored]
+
+    def alerts(self):
+        """Each that was queued so far."""
+        return [alert_of(each) for each in self.entries(AlertQueued)]
 
     def news(self):
-        """Each piece of news so far, as its kind and title."""
-        with self.desk.ledger.read() as book:
-            return [
-                (each.news["kind"], each.news["title"]) for each in book.notices("churn/main", None) if not each.channel
-            ]
+        return [(each.kind, each.title) for each in self.alerts()]
+
+    def record(self):
+        return self.services.record("churn")
+
+    def undelivered(self):
+        with self.services.ledger.read() as session:
+            return [(each.channel, each.recipient) for each in session.undelivered()]
 
     def state(self):
         """All that a run leaves behind, without ids and times."""
-        found = self("status", "--json").monitor
-        with self.desk.ledger.read() as book:
-            windows = [
-                (each.window, each.revision, each.status, each.actions, bool(each.run_id))
-                for each in book.windows("churn/main", current=None)
-            ]
-            unsent = book.notices("churn/main")
+        status = self("status", "--json").monitor
+        revisions = self.record().monitors["main"].revisions.values()
+        windows = [(each.window, each.judged.revision, each.status) for each in revisions]
         runs = sorted((run.info.run_name, run.info.status) for run in self.runs())
         tags = [self.version(number).tags.get("govern.status") for number in self.versions()]
-        aliases = {alias: str(version) for alias, version in self.client.get_registered_model("churn").aliases.items()}
-        return (
-            found,
-            windows,
-            unsent,
-            self.news(),
-            runs,
-            tags,
-            aliases,
-            [each["kind"] for each in self.events()],
-            self("audit", "verify").code,
-        )
+        aliases = self.services.registry.model("churn").aliases
+        events = [each["event"] for each in self.events()]
+        verified = self("audit", "verify").code
+        return status, windows, self.undelivered(), self.news(), runs, tags, aliases, events, verified

@@ -186,7 +186,7 @@ def reliability(sample: Sample) -> list[tuple[float, Estimate]]:
     edges = np.r_[known.score[starts], np.inf]
     events, others = (
         np.array([np.diff(side.below(np.asarray(np.searchsorted(side.score, edges)), line)) for line in range(3)])
-        * [[1], [side.spread], [1]]
+        * [[1], [side.design_effect], [1]]
         for side in (sample.events, sample.others)
     )
     sums = np.add.reduceat(known.score if known.mass is None else known.score * known.weight, starts)
@@ -253,7 +253,7 @@ def _coefficient(sample: Sample, design: Callable[[Sample], tuple[np.ndarray, np
     assert beta is not None
     terms, offset = design(rows)
     fitted = logistic.chance(beta @ terms + (0 if offset is None else offset))
-    squares = (rows.weight if rows.mass is None else rows.mass[1]) * rows.spread
+    squares = (rows.weight if rows.mass is None else rows.mass[1]) * rows.design_effect
     variance = logistic.covariance(terms, fitted, rows.event, rows.weight, squares)[-1]
     return normal(float(beta[-1]), variance, rows.n, fewer_class(sample) - 1).needing_events(sample)
 

@@ -157,14 +157,16 @@ def _expected(sample: Sample, outlook: Outlook, assumption: str) -> Sample:
     copies = rows.take(np.arange(len(rows)).repeat(count))
     assert copies.mass is not None
     # The calibration has a level and a slope, and each carries the reference's noise.
-    spread = (
-        rows.spread
+    design_effect = (
+        rows.design_effect
         * (1 + 2 * rows.effective / reference.class_sizes.sum())
         * (outlook.noise if assumption == "prior" else 1)
     )
     label = np.tile(np.arange(count, dtype=np.int8), len(rows))
     extra = {name: values for name, values in copies.extra.items() if name != "cost2"}
-    return Sample(copies.score, label, copies.flagged, rows.positive, copies.mass * chance.ravel(), extra, spread)
+    return Sample(
+        copies.score, label, copies.flagged, rows.positive, copies.mass * chance.ravel(), extra, design_effect
+    )
 
 
 def estimate_name(metric: str, assumption: str) -> str:

@@ -16,6 +16,7 @@ from govern.metrics.evidence.sample import Undefined
 from govern.metrics.registry import METRICS, Group, Measurement, record, register
 from govern.metrics.stats.intervals import Estimate, difference, ratio
 
+IS_THE_STANDARD = "this is the group that the others are compared with"
 COMPARED = {
     decisions.selection_rate.__name__: "demographic parity",
     decisions.recall.__name__: "equal opportunity",
@@ -96,11 +97,7 @@ def best_other(
             if leader != key:
                 return leader
         if named is not None:
-            raise Undefined(
-                "this is the group that the others are compared with"
-                if leaders
-                else f"group '{named}' has too few rows to compare with"
-            )
+            raise Undefined(IS_THE_STANDARD if leaders else f"group '{named}' has too few rows to compare with")
         raise Undefined("no other group has enough rows to compare with")
 
     return rival

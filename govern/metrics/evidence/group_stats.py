@@ -42,7 +42,7 @@ class GroupStats:
             [np.bincount(s.label, None if s.mass is None else s.mass[line], len(chosen)) for s in chosen]
             for line in range(3)
         ]
-        return np.transpose(lines, (0, 2, 1)) * np.array([1, self.samples[0].spread, 1])[:, None, None]
+        return np.transpose(lines, (0, 2, 1)) * np.array([1, self.samples[0].design_effect, 1])[:, None, None]
 
 
 Evidence = dict[GroupKey, GroupStats]
@@ -53,7 +53,7 @@ def _earlier_rows(by_lag: np.ndarray, windows: int) -> np.ndarray:
     return np.asarray(by_lag[:, :windows].sum(axis=1) * max(windows / by_lag.shape[1], 1))
 
 
-def spread(repeats: Sequence[tuple[int, np.ndarray]]) -> float:
+def design_effect(repeats: Sequence[tuple[int, np.ndarray]]) -> float:
     """The design effect if an entity's rows were copies of one another: rows per entity, as a row sees it.
 
     Each window comes with how many pooled windows lie before it. The worst class counts, since fraud may be one
@@ -69,7 +69,7 @@ def pool(tallies: Sequence[tuple[int, GroupStats]]) -> GroupStats:
     first, latest = tallies[0][0], tallies[-1][1]
     if len(tallies) == 1:
         return latest
-    widened = spread([(at - first, tally.repeats) for at, tally in tallies if tally.repeats is not None])
+    widened = design_effect([(at - first, tally.repeats) for at, tally in tallies if tally.repeats is not None])
     samples = tuple(merge([tally.samples[at] for _, tally in tallies], widened) for at in range(len(latest.samples)))
     bins = {
         name: np.sum([tally.bins[name] for _, tally in tallies if name in tally.bins], axis=0) for name in latest.bins

@@ -13,7 +13,7 @@ from govern.data.subgroups import GroupKey
 from govern.metrics.definitions import money
 from govern.metrics.definitions.ranking import threshold_for
 from govern.metrics.evidence.binning import Binning
-from govern.metrics.evidence.group_stats import GroupStats, spread
+from govern.metrics.evidence.group_stats import GroupStats, design_effect
 from govern.metrics.evidence.sample import Sample, Undefined
 
 
@@ -81,7 +81,7 @@ def _tally(
         seen, label = rows.repeats[parts[0][1]], samples[0].label
         kinds = [seen, *(seen[label == at] for at in range(len(rows.labels)))]
         repeats = np.array([np.r_[len(kind), kind.sum(axis=0, dtype=float)] for kind in kinds])
-        samples = [replace(sample, spread=spread([(0, repeats)])) for sample in samples]
+        samples = [replace(sample, design_effect=design_effect([(0, repeats)])) for sample in samples]
     bins = {}
     for name, sample in zip(task.columns.score.values(), samples, strict=True):
         if (frozen := binnings.get(name)) and frozen.edges is not None:

@@ -45,7 +45,7 @@ class Sample:
     """Three lines: weights, sums of squared weights, numbers of rows. None when all are 1."""
     extra: dict[str, np.ndarray] = field(default_factory=dict)
     """Further values of each row, which condense to their mean."""
-    spread: float = 1.0
+    design_effect: float = 1.0
     """How much repeated entities widen every variance."""
 
     def __len__(self) -> int:
@@ -55,7 +55,13 @@ class Sample:
         mass = None if self.mass is None else self.mass[:, at]
         extra = {name: values[at] for name, values in self.extra.items()}
         return Sample(
-            self.score.take(at), self.label.take(at), self.flagged.take(at), self.positive, mass, extra, self.spread
+            self.score.take(at),
+            self.label.take(at),
+            self.flagged.take(at),
+            self.positive,
+            mass,
+            extra,
+            self.design_effect,
         )
 
     def where(self, mask: np.ndarray) -> "Sample":
@@ -79,7 +85,7 @@ class Sample:
 
     def sum2(self, values: np.ndarray | None = None) -> float:
         """The same with squared weights, which is what variances need."""
-        return self._sum(1, values) * self.spread
+        return self._sum(1, values) * self.design_effect
 
     def count(self, mask: np.ndarray | None = None) -> int:
         return round(self._sum(2, mask))
@@ -131,7 +137,7 @@ class Sample:
                 for line in range(3)
             ]
         )
-        cells[1] *= self.spread
+        cells[1] *= self.design_effect
         return cells.reshape(3, 2, 2)
 
     @cached_property
@@ -154,7 +160,7 @@ class Sample:
         other_cuts[2::2] = np.searchsorted(others.score, score, "right")
         other_cuts[-1] = len(others)
         weights = [
-            np.diff(side.below(cuts, line)) * (self.spread if line else 1)
+            np.diff(side.below(cuts, line)) * (self.design_effect if line else 1)
             for line in (0, 1)
             for side, cuts in ((events, event_cuts), (others, other_cuts))
         ]
@@ -186,7 +192,7 @@ class Sample:
             for name, values in self.extra.items()
         }
         labels = (kept % width // 2 - 1).astype(np.int8)
-        return Sample(centre[kept // width], labels, kept % 2 == 1, self.positive, mass, extra, self.spread)
+        return Sample(centre[kept // width], labels, kept % 2 == 1, self.positive, mass, extra, self.design_effect)
 
     @property
     def coarse(self) -> "Sample":
@@ -210,7 +216,7 @@ def once(function: Callable[[Sample], Result]) -> Callable[[Sample], Result]:
     return remembered
 
 
-def merge(samples: Sequence[Sample], spread: float) -> Sample:
+def merge(samples: Sequence[Sample], design_effect: float) -> Sample:
     """Condensed samples as one."""
     score = np.concatenate([sample.score for sample in samples])
     order = np.argsort(score, kind="stable")
@@ -219,7 +225,7 @@ def merge(samples: Sequence[Sample], spread: float) -> Sample:
     mass = np.concatenate([np.ones((3, len(s))) if s.mass is None else s.mass for s in samples], axis=1)[:, order]
     shared = [name for name in samples[-1].extra if all(name in sample.extra for sample in samples)]
     extra = {name: np.concatenate([sample.extra[name] for sample in samples])[order] for name in shared}
-    return Sample(score[order], label, flagged, samples[-1].positive, mass, extra, spread)
+    return Sample(score[order], label, flagged, samples[-1].positive, mass, extra, design_effect)
 
 
 def log_odds(sorted_scores: np.ndarray) -> np.ndarray:

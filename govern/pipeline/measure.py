@@ -1,0 +1,191 @@
+"""Step 5: measure one window, for each version that scored rows in it, unless it must stand as it was."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import msgspec
+
+from govern.alerts.message import Alert
+from govern.clock import Clock
+from govern.config.project import Monitor
+from govern.data import population
+from govern.data.checks import Check, failure_text, failures
+from govern.data.rows import UNLABELLED, Rows
+from govern.data.treatment import untreated
+from govern.data.windows import Window
+from govern.governance import edits
+from govern.governance.alerting import tell_monitor
+from govern.governance.record import ModelRecord
+from govern.governance.recorder import Recorder
+from govern.ledger import chain
+from govern.ledger.formats import blobs
+from govern.ledger.formats import entries as e
+from govern.metrics.evidence.coverage import bias
+from govern.metrics.evidence.group_stats import Evidence
+from govern.metrics.evidence.grouping import tallies
+from govern.metrics.measure import measure
+from govern.metrics.registry import METRICS, Measurement
+from govern.pipeline.plan import Due, why_kept
+from govern.pipeline.services import RunServices
+from govern.pipeline.settings import MonitorSettings
+from govern.pipeline.validate import by_version, validate
+
+CHARTED_BY_FEATURE = ("prevalence", "prevalence_shift", "estimated_prevalence", "flag_rate")
+
+
+@dataclass(frozen=True)
+class Measured:
+    part: e.VersionMeasured
+    blobs: list[bytes]
+
+
+def _is_charted(figure: Measurement, final: bool) -> bool:
+    """Outcomes that are not final come early for one class, so their figures are not."""
+    if figure.subgroup or figure.value is None or figure.metric.endswith(("_covariate_shift", "_prior_shift")):
+        return False
+    if figure.feature and figure.metric not in CHARTED_BY_FEATURE:
+        return False
+    return final or "outcomes" not in METRICS[figure.metric].needs
+
+
+def _summary(figures: list[Measurement], checks: list[Check], final: bool) -> blobs.WindowSummary:
+    headline = {}
+    for figure in figures:
+        if _is_charted(figure, final):
+            name = f"{figure.metric}/{figure.feature}" if figure.feature else figure.metric
+            headline[name] = (figure.value, figure.low, figure.high)
+    return blobs.WindowSummary(msgspec.convert(checks, list[blobs.StoredCheck], from_attributes=True), headline)
+
+
+def _bias(monitor: Monitor, rows: Rows, evidence: Evidence) -> str | None:
+    if monitor.population:
+        inside = rows.take(population.members(rows, monitor))
+        evidence = dict(tallies(inside, monitor, None, {})) if len(inside) else {}
+    return bias(evidence) if evidence else None
+
+
+def _measure_version(
+    services: RunServices, record: ModelRecord, due: Due, version: str, rows: Rows, checks: list[Check]
+) -> Measured:
+    monitor = services.reader.settings.monitor
+    label, n = f"{due.window.start:%Y-%m-%d}", len(rows)
+    figures = [Measurement("rows", window=label, value=n, low=n, high=n, n=n)]
+    evidence, distrust, threshold = None, None, None
+    if not failures(checks):
+        baseline = services.baseline(record, version, due.threshold)
+        threshold = baseline.threshold
+        fair, uncontrolled = untreated(rows, monitor)
+        scored = services.reader.as_scored(version, fair)
+        figures, evidence = measure(scored, monitor, threshold, baseline.profile, label)
+        distrust = (uncontrolled or _bias(monitor, fair, evidence)) if due.final else None
+    failed = sum(not check.passed for check in checks)
+    figures.append(Measurement("failed_expectations", window=label, value=failed, low=failed, high=failed, n=n))
+    stored = [blobs.SUMMARY.encode(_summary(figures, checks, due.final)), blobs.FIGURES.encode(figures)]
+    if evidence:
+        stored.append(blobs.EVIDENCE.encode(evidence))
+    digests = [chain.blob_digest(data) for data in stored]
+    part = e.VersionMeasured(
+        version=version,
+        rows=n,
+        eligible=int(population.members(rows, monitor).sum()),
+        outcomes=int((rows.label >= 0).sum()),
+        bias=distrust,
+        last_scored=rows.time.max().item() if n else due.window.start,
+        threshold=threshold,
+        summary=digests[0],
+        figures=digests[1],
+        evidence=digests[2] if evidence else None,
+    )
+    return Measured(part, stored)
+
+
+def _keep(recorder: Recorder, name: str, due: Due, source: e.SourceMark, because: e.KeptBecause, failed: str) -> None:
+    """Rotation and edits are ordinary. Other rows in place of a judged window's are worth an alert."""
+    record, window = recorder.record, due.window
+    monitor = record.monitors[name]
+    told = monitor.windows[window].kept == because
+    recorder.add(e.WindowKept(window.start, window.end, source, because), name)
+    if because in ("rewritten", "invalid") and not told:
+        what = f"now fail their checks ({failed})" if failed else "are no longer those that were judged"
+        alert = Alert(
+            "kept",
+            record.model,
+            record.champion,
+            window.name,
+            f"The source's rows for {window.name} {what}. The window was final, so its verdicts stand.",
+            "If the source is now right, put that on the record with `govern restate`.",
+            owner=monitor.declared.owner,
+        )
+        tell_monitor(recorder, name, alert)
+
+
+def measure_rows(settings: MonitorSettings, clock: Clock, services: RunServices, due: Due, rows: Rows) -> bool:
+    """Whether the window was measured."""
+    record = services.record(settings.model)
+    rows = services.reader.as_known(rows, due.final)
+    source = due.mark(len(rows), int((rows.label != UNLABELLED).sum()))
+    because, failed, measured = why_kept(due, source, bool(settings.monitor.columns.id)), [], []
+    if not because:
+        registered = cache(lambda: services.registry.version_names(settings.model))
+        judged = record.monitors[settings.name].versions
+
+        def is_version(name: str) -> bool:
+            return name in judged or name in record.deleted or name in registered()
+
+        counted = population.counted(rows, settings.monitor, due.final)
+        rows, checks = validate(settings, services.reader.log, due, counted, is_version)
+        failed = failures(checks)
+        if failed and due.before and due.before.valid and due.before.measured.final and not due.before.restate:
+            because = "invalid"
+        else:
+            parts = by_version(rows, due.champions)
+            measured = [_measure_version(services, record, due, version, own, checks) for version, own in parts]
+    with services.recording(settings.model, clock) as recorder:
+        monitor = recorder.record.monitors[settings.name]
+        before = monitor.windows.get(due.window)
+        if before and before.seen == source and not before.restate:
+            return not because  # a worker that was given up for lost has done it
+        if because:
+            _keep(recorder, settings.name, due, source, because, failure_text(failed))
+            return False
+        for each in measured:
+            for data in each.blobs:
+                recorder.session.put(settings.model, data)
+        entry = e.WindowMeasured(
+            start=due.window.start,
+            end=due.window.end,
+            source=source,
+            final=due.final,
+            failed_checks=[check.name for check in failed],
+            threshold=due.threshold,
+            reading=edits.reading_digest(settings.task),
+            reference=monitor.reference,
+            versions=[each.part for each in measured],
+        )
+        recorder.add(entry, settings.name)
+    return True
+
+
+def measure_window(
+    settings: MonitorSettings, clock: Clock, services: RunServices, due: Due, among: Sequence[Window]
+) -> bool:
+    """One of the windows that are due. Their files are opened together."""
+    log = services.reader.log
+    log.prepare(among)
+    return measure_rows(settings, clock, services, due, log.rows(due.window, clock.known_by))
+
+
+def measure_windows(
+    settings: MonitorSettings, clock: Clock, services: RunServices, windows: Sequence[Due]
+) -> Iterator[bool]:
+    """All of them, in threads, with the results in their order."""
+    from govern.data.parallel import each_window
+
+    by_window = {due.window: due for due in windows}
+
+    def work(window: Window, rows: Rows) -> bool:
+        return measure_rows(settings, clock, services, by_window[window], rows)
+
+    services.reader.verify()  # what the threads share is made ready first
+    return each_window(services.reader.log, list(by_window), work, clock.known_by)

@@ -1,0 +1,132 @@
+"""Step 3: find the closed windows that are new or changed, and say when a changed one must stand as it was."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
+
+from govern.clock import Clock
+from govern.data.contents import Pulled, span
+from govern.data.windows import Window, to_local
+from govern.governance.monitors import MonitorRecord, WindowRecord
+from govern.governance.record import Promotion
+from govern.ledger.formats import digest
+from govern.ledger.formats.entries import KeptBecause, SourceMark, WindowKept
+from govern.metrics.measure import EDITION
+from govern.pipeline.services import RunServices
+from govern.pipeline.settings import MonitorSettings
+
+Timeline = list[tuple[datetime, str]]
+"""From when each version was champion, in the monitor's time."""
+ABSENT = SourceMark("absent", "", EDITION, None, 0, 0)
+NEARLY_WHOLE, MOSTLY_WHOLE, RECOGNISABLE = 0.99, 0.9, 1 / 3
+"""The share of its rows that a window must still have to be measured again: when it is final and late outcomes have
+come, when it is not final, and when it is quarantined, where the remedy may be to delete many."""
+
+
+@dataclass(frozen=True)
+class Due:
+    """A closed window to read."""
+
+    window: Window
+    final: bool
+    champions: Timeline
+    threshold: float | None
+    fingerprint: str
+    settings: str
+    rows_digest: str | None
+    before: WindowRecord | None
+    settled: bool
+    """It is older than the latest final window, so edits do not reach it."""
+
+    def mark(self, rows: int, labelled: int) -> SourceMark:
+        return SourceMark(self.fingerprint, self.settings, EDITION, self.rows_digest, rows, labelled)
+
+
+def timeline(promotions: Sequence[Promotion], zone: str) -> Timeline:
+    """Rows older than the first run belong to the champion of that run."""
+    later = [(to_local(promotion.at, zone), promotion.version) for promotion in promotions[1:]]
+    return [(datetime.min, promotions[0].version), *later]
+
+
+def during(champions: Timeline, window: Window) -> Timeline:
+    before = [version for since, version in champions if since <= window.start]
+    within = [(since, version) for since, version in champions if window.start < since < window.end]
+    return [(window.start, before[-1]), *within]
+
+
+def _windows(settings: MonitorSettings, monitor: MonitorRecord, contents: Pulled, as_of: datetime) -> list[Window]:
+    """The closed ones that the source has, and the empty ones among them since the record began."""
+    series = monitor.series()
+    began = series[0].window.start if series else datetime.min
+    spanned = span([start for start in contents.contents if start < as_of], settings.monitor, settings.name)
+    return [each for each in spanned if each.end <= as_of and (each.start in contents.contents or each.start >= began)]
+
+
+def plan_windows(settings: MonitorSettings, clock: Clock, services: RunServices, contents: Pulled) -> list[Due]:
+    """Windows that have left the source, or come back to it as they were, need no reading and are recorded here."""
+    record = services.record(settings.model)
+    monitor = record.monitors[settings.name]
+    assert monitor.terms
+    champions = timeline(record.promotions, settings.monitor.timezone)
+    measuring_digest = cache(settings.measuring_digest)
+    series = monitor.series()
+    latest_final = max((each.window.start for each in series if each.measured.final and each.revisions), default=None)
+    gone = {each.window: each for each in series if each.measured.source.rows and each.window.end <= clock.as_of}
+    due, kept = [], []
+    for window in _windows(settings, monitor, contents, clock.as_of):
+        held, before = contents.contents.get(window.start), monitor.windows.get(window)
+        if not held and window in gone:
+            continue
+        gone.pop(window, None)
+        # What was flagged then was flagged at the threshold of that day.
+        keeps_threshold = before and before.valid and before.measured.threshold is not None and not before.restate
+        threshold = before.measured.threshold if before and keeps_threshold else monitor.terms.threshold
+        final, reigning = settings.is_final(window, clock.as_of), during(champions, window)
+        measuring = measuring_digest(threshold)
+        known = held and held.as_of(clock.known_by)
+        fingerprint = digest(measuring, contents.reference, window.start, final, reigning, known)
+        if before and not before.restate:
+            agreed = [each for each in before.agreed if (each.fingerprint, each.edition) == (fingerprint, EDITION)]
+            if (before.seen.fingerprint, before.seen.edition) == (fingerprint, EDITION):
+                continue
+            if agreed:
+                kept.append(WindowKept(window.start, window.end, agreed[0], None))
+                continue
+        settled = latest_final is not None and window.start < latest_final
+        read_as = digest(measuring, contents.reference)
+        rows_digest = held.digest if held else None
+        due.append(Due(window, final, reigning, threshold, fingerprint, read_as, rows_digest, before, settled))
+    for window, before in gone.items():
+        if before.seen.fingerprint != ABSENT.fingerprint or before.restate:
+            kept.append(WindowKept(window.start, window.end, ABSENT, "vanished"))
+    if kept:
+        with services.recording(settings.model, clock) as recorder:
+            for each in kept:
+                recorder.add(each, settings.name)
+    return due
+
+
+def why_kept(due: Due, now: SourceMark, rows_have_ids: bool) -> KeptBecause | None:
+    """Why the window stands as it was measured, though its source or its settings have changed."""
+    before = due.before
+    if before is None or before.restate or not before.measured.source.rows:
+        return None
+    then = before.agreed[-1]
+    edited = now.settings != then.settings
+    if not before.valid:
+        return "vanished" if now.rows < RECOGNISABLE * before.most_rows else None
+    if not before.measured.final:
+        lost_outcomes = not edited and now.labelled < MOSTLY_WHOLE * before.most_labelled
+        return "vanished" if now.rows < MOSTLY_WHOLE * before.most_rows or lost_outcomes else None
+    late_outcomes = now.labelled > then.labelled
+    needed = NEARLY_WHOLE if late_outcomes or edited else 1
+    if now.rows < needed * before.most_rows or now.labelled < (NEARLY_WHOLE if edited else 1) * then.labelled:
+        return "vanished"
+    grew = late_outcomes or now.rows > then.rows
+    if not due.final or (edited and due.settled and not grew):
+        return "edited"
+    # Without ids, a row's digest covers its outcome too, and a late one cannot be told from other rows.
+    other_rows = then.rows_digest not in (None, now.rows_digest) and (rows_have_ids or not late_outcomes)
+    showed_harm = any(each.status in ("watch", "breach") for each in before.current)
+    return "rewritten" if other_rows and showed_harm and not edited and now.rows == then.rows else None
