@@ -30,4 +30,5 @@ monitors:
     outcomes_final_after: 60 days        # how long until an outcome can no longer change: set yours
     expectations: expectations/baseline.yaml
     policy: policies/baseline.yaml
+    # pauses: [{from: 07-01, to: 08-31}] # days on which it is not meant to score
     # schedule: "0 6 * * *"              # for `govern serve`

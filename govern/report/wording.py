@@ -169,6 +169,8 @@ def _monitor_text(state: ModelState, monitor: MonitorState) -> str:
             said.append(f"The log does not yet show that version {version.version} has stopped scoring.")
     if monitor.overdue:
         said.append(f"It is overdue: {overdue_text(state, monitor)}.")
+    if run and state.at < run.started_utc:
+        said.append(f"This is a replay, made on {run.started_utc:%Y-%m-%d}.")
     if run and run.paused:
         said.append("Scoring is paused, as declared, so these are the verdicts from before the pause.")
     return " ".join(said)

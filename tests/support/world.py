@@ -34,7 +34,7 @@ ROOT = Path(__file__).parents[2]
 FEATURES = ["x1", "x2", "region"]
 CALIBRATED = {"name": "Calibrated", "metric": "observed_to_expected", "between": [0.8, 1.25]}
 RECALIBRATED = CALIBRATED | {"action": "recalibrate"}
-RECALL = {"name": "Recall", "metric": "recall", "at_least": "75%"}
+RECALL = {"name": "Recall", "metric": "recall", "at_least": "85%"}
 RANKS = {"name": "Ranks", "metric": "roc_auc", "at_least": 0.7}
 
 
@@ -244,7 +244,8 @@ class World:
 
     def post(self, **form):
         form = {"monitor": "churn/main", "name": "olga", "reason": "sound", "token": "mine"} | form
-        return self.site().post("/govern/decide", data=form, follow_redirects=True)
+        answer = self.site().post("/govern/decide", data=form)
+        return self.site().get(f"/govern/{answer.location}") if answer.status_code == 303 else answer
 
     def description(self, version=None):
         return html.unescape(self.version(version or self.champion()).description)
