@@ -1,70 +1,72 @@
-"""How long the inventory takes to open on a real MLflow server, with 200 models of 100 windows each."""
+"""How long the pages take to open on a real MLflow server, with 200 models of 100 weekly windows each."""
 
+import json
 import tempfile
 import time
-from datetime import datetime, timedelta
 from pathlib import Path
 from urllib.request import urlopen
 
+import numpy as np
+import pandas as pd
+from msgspec.structs import replace
+
 from benchmarks.common import print_table
-from govern.cli import main as govern
+from benchmarks.projects import govern
 from govern.config.project import load_project
-from govern.ledger.tables import Base
-from govern.pipeline.services import Desk
+from govern.governance.recorder import Services
+from govern.ledger.formats.entries import Payload, RunFinished, VersionJudged, WindowJudged
 from govern.server.launch import local_ui
 
-MODELS, WINDOWS = 200, 100
+MODELS, WINDOWS, ROWS = 200, 100, 500
 
 
-def command(*arguments: object) -> None:
-    try:
-        govern([str(each) for each in arguments])
-    except SystemExit as ended:
-        if ended.code not in (None, 0, 1, 4):
-            raise
+def one_model(folder: Path) -> Services:
+    rng, days = np.random.default_rng(0), pd.date_range("2024-01-01", periods=7 * WINDOWS)
+    score = rng.beta(2, 8, WINDOWS * ROWS)
+    log = {"at": np.sort(rng.choice(days, len(score))), "p": score, "y": rng.random(len(score)) < score}
+    pd.DataFrame(log).to_parquet(folder / "log.parquet")
+    rule = {"name": "Calibrated", "metric": "observed_to_expected", "between": [0.8, 1.25]}
+    (folder / "policy.yaml").write_text(json.dumps({"rules": [rule]}))
+    monitor = {"model": "first", "predictions": "log.parquet", "columns": {"time": "at", "score": "p", "outcome": "y"}}
+    monitor |= {"window": "week", "outcomes_final_after": "0 days", "policy": "policy.yaml"}
+    (folder / "govern.yaml").write_text(json.dumps({"monitors": {"m": monitor}}))
+    govern("init", folder, "--scores-only")
+    govern("run", "--project", folder, "--as-of", f"{days[-1] + pd.Timedelta(days=1):%Y-%m-%d}", "--no-prefect")
+    return Services.of(load_project(folder))
 
 
-def copy(row: Base, **changed: object) -> Base:
-    values = {column.name: getattr(row, column.name) for column in row.__table__.columns if column.name != "id"}
-    return type(row)(**values | changed)
+def copy_model(services: Services) -> None:
+    """Its entries under other names, each followed by the entries of as many runs as it has windows."""
+    with services.ledger.write() as session:
+        entries, stored = session.entries("first"), [data for _, _, data in session.blobs()]
+        runs = [each for each in entries if isinstance(each.payload, VersionJudged | RunFinished)] * WINDOWS
+        for name in (f"model-{at}" for at in range(MODELS - 1)):
+            shift = session.head().seq + 1 - entries[0].seq
+            for entry in [*entries, *runs]:
+                session.append(name, renumbered(entry.payload, shift), entry.monitor, entry.actor, entry.dated)
+        for data in stored:
+            session.put("model-7", data)
+
+
+def renumbered(payload: Payload, shift: int) -> Payload:
+    if isinstance(payload, WindowJudged):
+        return replace(payload, measurement=payload.measurement + shift)
+    if isinstance(payload, VersionJudged):
+        return replace(payload, rules=[replace(rule, revision=rule.revision + shift) for rule in payload.rules])
+    return payload
 
 
 def main() -> None:
+    pages = {
+        "Inventory": "",
+        "A model's page": "model?monitor=model-7/m",
+        "Its report": "report?monitor=model-7/m&version=1",
+    }
+    lines = []
     with tempfile.TemporaryDirectory() as scratch:
-        command("init", scratch, "--scores-only")
-        command("run", "--project", scratch, "--as-of", "2025-09-01", "--no-prefect")
-        project = load_project(Path(scratch))
-        # One real monitor's rows, copied.
-        with Desk.of(project).ledger.write() as book:
-            [state] = book.monitors()
-            last, findings, versions, reigns = (
-                book.windows(state.key)[-1],
-                book.findings(),
-                book.versions(),
-                book.reigns(state.model),
-            )
-            for name in (f"model-{at}" for at in range(MODELS)):
-                book.add(copy(state, key=f"{name}/m", model=name))
-                for row in (*findings, *versions, *reigns):
-                    book.add(copy(row, model=name, **({} if row in reigns else {"monitor": f"{name}/m"})))
-                for start in (datetime(2024, 1, 1) + timedelta(weeks=at) for at in range(WINDOWS)):
-                    measured = book.add(
-                        copy(
-                            last.measured,
-                            monitor=f"{name}/m",
-                            start=start,
-                            end=start + timedelta(weeks=1),
-                            fingerprint=str(start),
-                        )
-                    )
-                    book.add(copy(last, monitor=f"{name}/m", measured_id=measured.id))
-        with local_ui(project, 0) as (url, _):
-            lines = []
-            for name, path in {
-                "Inventory": "",
-                "A model's page": "model?monitor=model-7/m",
-                "Its report": "report?monitor=model-7/m&version=1",
-            }.items():
+        copy_model(one_model(Path(scratch)))
+        with local_ui(load_project(scratch), 0) as (url, _):
+            for name, path in pages.items():
                 times = []
                 for _ in range(2):
                     began = time.perf_counter()

@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import asdict
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -168,7 +169,7 @@ def bank() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         example["build"](DATA / "bank-full.csv", Path(scratch, "bank"))
         with backtest(load_project(Path(scratch, "bank")), "marketing", remediate=True) as found:
-            replay = found.replay
+            replay = asdict(found.scoreboard)
     months = live.called_on.dt.to_period("M").nunique()
     lines = [("Untouched", replay["log_loss_untouched"], 0), ("Monthly retraining, all history", monthly(None), months)]
     lines += [

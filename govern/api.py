@@ -37,14 +37,28 @@ def model_status(project: Project, services: Services, model: str, as_of: dateti
         return model_state(fold(model, known_by(session.entries(model), moment)), moment)
 
 
-def monitors_shown(project: Project, services: Services, monitor: str | None) -> list[tuple[str, str]]:
-    """The model and name of the one asked for. Else of all, with those that left govern.yaml and are not retired."""
-    shown = [(project.settings.monitors[name].model, name) for name in project.names(monitor)]
-    if monitor is None:
-        for model, name in former_monitors(project, services):
-            if name in [each.name for each in services.record(model).active]:
-                shown.append((model, name))
-    return shown
+@dataclass(frozen=True)
+class ProjectStatus:
+    models: dict[str, ModelState]
+    monitors: list[tuple[str, str]]
+    """The model and name of each."""
+
+
+def status(
+    project: Project, services: Services, monitor: str | None = None, as_of: datetime | None = None
+) -> ProjectStatus:
+    """Of one monitor's model; else of all, with those that have left govern.yaml and are not retired.
+
+    An earlier day has the models and monitors of that day, and not today's.
+    """
+    written = [(project.settings.monitors[name].model, name) for name in project.names(monitor)]
+    former = former_monitors(project, services) if monitor is None else []
+    states = {model: model_status(project, services, model, as_of) for model in dict(written + former)}
+    monitors = written + [(model, name) for model, name in former if name in states[model].monitors]
+    if as_of and monitor is None:
+        then = [(model, name) for model in sorted(states) for name in states[model].monitors]
+        monitors = then or written
+    return ProjectStatus({model: states[model] for model, _ in monitors}, monitors)
 
 
 @dataclass(frozen=True)

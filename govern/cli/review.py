@@ -30,8 +30,8 @@ def status(
 
     opened = open_project(project)
     services = Services.of(opened)
-    monitors = api.monitors_shown(opened, services, monitor)
-    states = {model: api.model_status(opened, services, model, as_of) for model, _ in monitors}
+    result = api.status(opened, services, monitor, as_of)
+    states, monitors = result.models, result.monitors
     if as_json:
         print_json(
             {

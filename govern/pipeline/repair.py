@@ -1,7 +1,7 @@
 """Step 8: carry out the repairs that findings call for."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -73,7 +73,7 @@ def _attempt(
         with services.recording(settings.model, clock) as recorder:
             settle(recorder, settings, clock, asking, failure)
         return
-    served = list(due) if challenger.gate.passed else asking
+    served = [*due, *_also_mended(record, settings.name, due, challenger)] if challenger.gate.passed else asking
     lineage = _lineage(services, record, parent, challenger, data)
     gate = blobs.converted(challenger.gate, blobs.StoredGate)
     first = due[0].finding
@@ -103,6 +103,21 @@ def _attempt(
         )
         _enter(recorder, settings, clock, served, built, challenger, requester or SYSTEM)
     promotions.set_aliases(services, settings.model)
+
+
+def _also_mended(
+    record: ModelRecord, monitor: str, due: Sequence[DueRepair], challenger: "Challenger"
+) -> list[DueRepair]:
+    """The champion's other breaches that the challenger, on the gate's rows, does not have."""
+    taken, statuses = {each.finding.id for each in due}, challenger.gate.rules
+    return [
+        replace(due[0], finding=finding)
+        for finding in record.open_findings(monitor, "breach")
+        if finding.id not in taken
+        and finding.version == record.champion
+        and finding.subject in statuses
+        and statuses[finding.subject][1] in ("pass", "watch")
+    ]
 
 
 def _lineage(

@@ -51,7 +51,7 @@ class ModelUpgrade:
         self.record = ModelRecord(model)
         self.problems: list[str] = []
         self.run: OldRun | None = None
-        self.at = datetime.min
+        self.at = self.latest = datetime.min
         self.premature: dict[str, list[Window]] = defaultdict(list)
 
     def _key(self, name: str) -> str:
@@ -61,7 +61,8 @@ class ModelUpgrade:
         return run.as_of.date() < self.record.local(run.at, run.monitor).date()
 
     def _add(self, payload: e.Payload, monitor: str = "", actor: str = SYSTEM) -> Entry:
-        dated = self.at
+        # What is restated out of order must not seem to have been known before what precedes it.
+        dated = self.latest = max(self.at, self.latest)
         if self.run and self._replays(self.run) and not self.record.has_run_live:
             zone = self.record.monitors[self.run.monitor].declared.zone
             dated = max(to_utc(self.run.as_of, zone), self.record.replayed_to or datetime.min)
@@ -83,6 +84,7 @@ class ModelUpgrade:
         if run is None:
             return
         monitor = self.record.monitors[run.monitor]
+        interrupted_at, self.at = self.at, run.at
         for attempt in run.attempts:
             self._add(attempt, run.monitor)
         if monitor.terms and self.record.champion:
@@ -91,7 +93,7 @@ class ModelUpgrade:
                 monitor.declared.schedule if last else None, monitor.period, monitor.declared.zone, run.at
             )
             self._add(e.RunFinished(run.as_of, run.at, overdue, self._replays(run), False), run.monitor)
-        self.run = None
+        self.run, self.at = None, interrupted_at
 
     def _stand(self, monitor: MonitorRecord, as_of: datetime, stored: list[Said] | None) -> None:
         policy, present = monitor.policy, presences(self.record, monitor, as_of)
@@ -310,11 +312,9 @@ class ModelUpgrade:
                 continue
             if not row.channel or alert is None:
                 self._declare(monitor.name)
-                self.at = row.at
                 alert = self._add(e.AlertQueued(**{k: v for k, v in row.news.items() if k != "model"}), monitor.name)
             if row.state == "due":
                 self.session.enqueue(alert, monitor.name, row.channel, row.recipient)
-        self.at = now()
 
 
 def restate(connection: sa.Connection) -> None:

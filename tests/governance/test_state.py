@@ -41,7 +41,7 @@ def test_an_overdue_monitor_is_unknown_and_what_cannot_update_says_until_when_it
     today("2025-02-13 06:59")
     assert world.agreed() == "pass"
     today("2025-02-13 07:01")
-    live = {name: view for name, view in world.views().items() if name in ("JSON", "terminal", "page", "inventory")}
+    live = world.views(in_mlflow=False)
     assert set(live.values()) == {("unknown", True)} and "no run has finished since 2025-02-11" in world.page()
 
 

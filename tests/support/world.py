@@ -255,27 +255,30 @@ class World:
         [run_id] = re.findall(r"runs/(\w+)/artifacts/report.html", self.description(version))
         return words((self.folder / ".govern" / "artifacts" / run_id / "artifacts" / "report.html").read_text())
 
-    def views(self):
-        """The status and advice that each view gives, by the view's name."""
+    def views(self, in_mlflow=True):
+        """By the name of each view: the status that it gives, and whether it gives the JSON's advice."""
         result = self.status()
-        [model] = result.json["models"]
-        champion = self.version(model["champion"])
+        status, advice, champion = (result.model[key] for key in ("status", "advice", "champion"))
 
         def shown(text):
-            return re.search(r"[✓▲✖?] (\w+)", text)[1].lower(), model["advice"] in text
+            return re.search(r"[✓▲✖?] (\w+)", text)[1].lower(), advice in text
 
-        exit_status = {0: model["status"] if model["status"] == "watch" else "pass", 1: "breach", 4: "unknown"}
-        return {
-            "JSON": (model["status"], True),
-            "exit status": (exit_status[result.code], True),
+        views = {
+            "JSON": (status, True),
+            "exit status": (
+                {0: "watch" if status == "watch" else "pass", 1: "breach", 4: "unknown"}[result.code],
+                True,
+            ),
             "terminal": shown(self("status").text),
-            "tag": (champion.tags["govern.status"], True),
-            "model's tag": (self.client.get_registered_model("churn").tags["govern.status"], True),
-            "description": shown(self.description(champion.version)),
-            "report": shown(self.report(champion.version)),
             "page": shown(self.page()),
             "inventory": shown(self.page("")),
         }
+        if in_mlflow:
+            views["tag"] = self.version(champion).tags["govern.status"], True
+            views["model's tag"] = self.client.get_registered_model("churn").tags["govern.status"], True
+            views["description"] = shown(self.description(champion))
+            views["report"] = shown(self.report(champion))
+        return views
 
     def agreed(self):
         """The one status that every view gives, each with the same advice."""

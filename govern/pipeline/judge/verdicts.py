@@ -90,7 +90,7 @@ class VersionJudge:
         current = self.monitor.terms.policy_hash
         revisions = [self._revision(at) for at in range(len(self.series))]
         latest_final = max((at for at, each in enumerate(revisions) if each and each.final), default=0)
-        policies, changed = [], set()
+        policies, changed, rejudged = [], set(), set()
         for at, ((window, _), revision) in enumerate(zip(self.series, revisions, strict=True)):
             if revision is None:
                 policies.append(current)
@@ -99,12 +99,13 @@ class VersionJudge:
             measured_anew = revision.judged.measurement != window.measurement
             follows_edits = (live and at >= latest_final) or (measured_anew and window.restated)
             policies.append(current if follows_edits else revision.judged.policy)
-            outdated = (revision.judged.policy, revision.judged.edition) != (current, EDITION)
-            if measured_anew or (follows_edits and outdated):
+            if measured_anew or policies[at] != revision.judged.policy:
                 changed.add(at)
-        if not changed:
+            elif follows_edits and revision.judged.edition != EDITION:
+                rejudged.add(at)
+        if not changed and not rejudged:
             return
-        first = min(changed)
+        first = min(changed | rejudged)
         previous = revisions[first - 1] if first else None
         verdicts = self._stored(previous) if previous else []
         for at in range(first, len(self.series)):
