@@ -13,7 +13,7 @@ from govern.errors import GovernError, InputError, ServiceError
 from govern.governance import promotions
 from govern.governance.authority import Actor, NotAllowed
 from govern.governance.decisions import Decider, Request, Verb
-from govern.governance.record import fold, known_by
+from govern.governance.record import ModelRecord, fold, known_by
 from govern.governance.recorder import Services
 from govern.governance.state import ModelState, model_state
 from govern.integrations.registry import RegisteredModel
@@ -34,7 +34,7 @@ def model_status(project: Project, services: Services, model: str, as_of: dateti
     Clock.start(zone, as_of)
     moment = min(to_utc(as_of + timedelta(days=1), zone) - timedelta(seconds=1), now())
     with services.ledger.read() as session:
-        return model_state(fold(model, known_by(session.entries(model), moment)), moment)
+        return model_state(fold(ModelRecord(model), known_by(session.entries(model), moment)), moment)
 
 
 @dataclass(frozen=True)

@@ -233,7 +233,9 @@ class Project:
 
     def document_digest(self, name: str) -> str:
         """Of a monitor's settings, secrets aside. It tells a slip in govern.yaml from a change in the data."""
-        return hashlib.sha256(self.settings.monitors[name].model_dump_json(exclude_defaults=True).encode()).hexdigest()
+        harmless = {"owner", "tier", "card", "schedule", "pauses", "retention", "smallest_group"}
+        written = self.settings.monitors[name].model_dump_json(exclude=harmless, exclude_defaults=True)
+        return hashlib.sha256(written.encode()).hexdigest()
 
     def require_environment(self, *under: Place) -> None:
         """Secrets are needed only by the commands that use them, so each asks for its own."""

@@ -14,6 +14,8 @@ ChallengerState = Literal["waiting", "promoted", "rejected", "superseded", "roll
 class Challenger:
     built: e.ChallengerBuilt
     monitor: str
+    terms: e.Terms
+    """Its monitor's, when it was built."""
     submitted_by: str
     seen_until: datetime
     """The end of the rows that it has been tested on."""
@@ -27,6 +29,14 @@ class Challenger:
     @property
     def version(self) -> str:
         return self.built.version
+
+    def suits(self, monitor: str, terms: e.Terms) -> bool:
+        """Whether its threshold and reference hold under a monitor. They were sized for those of its own."""
+        if monitor == self.monitor:
+            return True
+        own, theirs = self.terms.sources, terms.sources
+        same_reference = own is None or theirs is None or own.get("reference") == theirs.get("reference")
+        return same_reference and self.terms.threshold == terms.threshold
 
 
 def next_challenger(challenger: Challenger, entry: Entry) -> Challenger:

@@ -117,7 +117,7 @@ class Decider:
     def _countersigned(self, subject: str, first_from: str = "") -> Entry | None:
         """The actor's signature, if the decision must wait for another policy's approver."""
         record, actor, action = self.recorder.record, self.request.actor, self.request.action
-        earlier = record.signatures.get((action, subject), [])
+        earlier = record.signers(action, subject, self.at)
         authority.require_approver(record, actor, "" if earlier else first_from)
         if not authority.unsigned_lists(record, [actor, *(Actor(name, actor.authenticated) for name in earlier)]):
             return None

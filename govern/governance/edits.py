@@ -81,11 +81,14 @@ def _policy_changes(old: Policy, new: Policy) -> Iterator[Change]:
             yield Change(text, "nothing" if key in ("promotion", "approvers") else "policy", None, True)
 
 
+def _grew(old: Terms, new: Terms, key: str) -> bool:
+    return key in LISTS and all(each in new.task.get(key, []) for each in old.task.get(key, []))
+
+
 def _setting_changes(old: Terms, new: Terms) -> Iterator[Change]:
     for key, text in _differences(old.task, new.task):
         scope: Scope = "decisions" if key in DECIDING else "measuring"
-        grew = key in LISTS and all(each in new.task.get(key, []) for each in old.task.get(key, []))
-        yield Change(text, scope, None, not grew)
+        yield Change(text, scope, None, not _grew(old, new, key))
     if old.pauses != new.pauses:
         before, after = (_shown([" to ".join(pause) for pause in each.pauses]) for each in (old, new))
         yield Change(f"pauses went from {before} to {after}", "policy", None, True)
@@ -132,6 +135,22 @@ def rests_on_threshold(rule: Rule) -> bool:
     return bool(METRICS[rule.metric].needs & {"decisions", "costs", "capacity", "review", "logged"})
 
 
+def rests_on_reference(rule: Rule) -> bool:
+    return "reference" in METRICS[rule.metric].needs or "change" in rule.limit.kind
+
+
+def measured_differently(then: Terms, now: Terms, rule: Rule) -> bool:
+    """Whether the rule's figure under the later terms is not the one that the earlier terms would give. The threshold
+    has no part in it, since a window keeps its own."""
+    keys = {key for key, _ in _differences(then.task, now.task) if not _grew(then, now, key)}
+    keys -= {"threshold", "outcomes_final_after"}
+    if keys - DECIDING - LISTS:
+        return True
+    if (keys & DECIDING and rests_on_threshold(rule)) or (keys & LISTS and (rule.for_each or rule.is_about_inputs)):
+        return True
+    return rests_on_reference(rule) and any(each.scope == "reference" for each in unrepeatable_changes(then, now))
+
+
 def bears_on(change: Change, finding: Finding, policy: Policy) -> bool:
     """Whether the change could be what ends the finding."""
     if change.scope == "nothing" or finding.kind not in ENDED_BY_EDITS:
@@ -144,7 +163,7 @@ def bears_on(change: Change, finding: Finding, policy: Policy) -> bool:
     if change.scope == "decisions":
         return rests_on_threshold(rule)
     if change.scope == "reference":
-        return "reference" in METRICS[rule.metric].needs or "change" in rule.limit.kind or rests_on_threshold(rule)
+        return rests_on_reference(rule) or rests_on_threshold(rule)
     return True
 
 

@@ -59,7 +59,7 @@ class Waiver:
 
 @dataclass(frozen=True)
 class Touch:
-    """The edit that last bore on a finding."""
+    """The edits that bear on a finding, and the number of the entry for the last."""
 
     edit: str
     measuring: bool
@@ -122,6 +122,9 @@ def next_finding(finding: Finding, entry: Entry) -> Finding:
         case e.FindingReopened():
             return replace(finding, state="open", ended=None, why_ended=None, told=None, acknowledged_by=None)
         case e.FindingTouched(edit=edit, measuring=measuring):
+            earlier = finding.touch
+            if edit and earlier:
+                edit, measuring = f"{earlier.edit} {edit}", measuring or earlier.measuring
             return replace(finding, touch=Touch(edit, measuring, entry.seq) if edit else None)
         case e.FindingTold() as told:
             return replace(finding, told=told)

@@ -67,6 +67,8 @@ class WindowRecord:
     """What the source last held."""
     agreed: tuple[e.SourceMark, ...]
     """What it held when measured, and the same rows under each later edit of the settings."""
+    terms: e.Terms | None
+    """Those of its day."""
     most_rows: int
     most_labelled: int
     kept: e.KeptBecause | None = None
@@ -84,6 +86,11 @@ class WindowRecord:
     @property
     def valid(self) -> bool:
         return not self.measured.failed_checks
+
+    @property
+    def stands(self) -> bool:
+        """Only late data or a decision can change it."""
+        return self.valid and self.measured.final
 
     @property
     def lost(self) -> bool:
@@ -104,6 +111,8 @@ class MonitorRecord:
     revisions: dict[int, Revision] = field(default_factory=dict)
     """Every one, by its entry's number."""
     versions: dict[str, e.VersionJudged] = field(default_factory=dict)
+    latest_final: datetime = datetime.min
+    """The start of the latest final window that has been judged. Edits reach no older one."""
     last_run: e.RunFinished | None = None
     as_of: datetime | None = None
     """The latest date that it was judged as of."""
@@ -179,17 +188,19 @@ class MonitorRecord:
             case e.Retired():
                 self.retired = entry
             case e.Reinstated():
-                self.retired = None
+                self.retired = self.last_run = None
 
     def _measure(self, seq: int, measured: e.WindowMeasured) -> None:
         window, source = Window(measured.start, measured.end), measured.source
         before = self.windows.get(window)
         rows, labelled = source.rows, source.labelled
         # Rows can leave a few a day, so each loss is set against the most that there ever were.
-        if before and not before.restate and before.valid == (not measured.failed_checks):
+        settles = measured.final and not measured.failed_checks
+        if before and not before.restate and not settles and before.valid == (not measured.failed_checks):
             rows = max(rows, before.most_rows)
             if before.measured.source.settings == source.settings:
                 labelled = max(labelled, before.most_labelled)
+        stood = before and before.stands and not before.restate and window.start < self.latest_final
         self.measurements[seq] = measured
         self.windows[window] = WindowRecord(
             window,
@@ -197,6 +208,7 @@ class MonitorRecord:
             measured,
             source,
             (source,),
+            before.terms if before and stood else self.terms,
             rows,
             labelled,
             restated=bool(before and before.restate),
@@ -219,3 +231,5 @@ class MonitorRecord:
             seq, window, judged, measured, part
         )
         self.as_of = judged.as_of
+        if measured.final:
+            self.latest_final = max(self.latest_final, window.start)

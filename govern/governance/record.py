@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 
 from msgspec.structs import replace
@@ -15,6 +15,7 @@ from govern.governance.monitors import MonitorRecord
 from govern.ledger.formats import entries as e
 from govern.ledger.session import Entry
 
+SIGNATURE_LASTS = timedelta(days=30)
 How = Literal["found", "approved", "rolled back", "restored", "unapproved"]
 HOW: dict[type[e.ChampionChanged], How] = {
     e.ChampionFound: "found",
@@ -54,8 +55,8 @@ class ModelRecord:
     attempts: list[Entry] = field(default_factory=list)
     decisions: list[Entry] = field(default_factory=list)
     edits: list[Entry] = field(default_factory=list)
-    signatures: dict[tuple[str, str], list[str]] = field(default_factory=dict)
-    """By action and subject, who has signed a decision that is not complete."""
+    signatures: dict[tuple[str, str], list[Entry]] = field(default_factory=dict)
+    """By action and subject, those of decisions that are not complete."""
     retirement: Entry | None = None
     replayed_to: datetime | None = None
     """While every run has been a replay of the past, the latest date that one reached, in UTC."""
@@ -86,6 +87,10 @@ class ModelRecord:
     @property
     def waiting(self) -> Challenger | None:
         return next((each for each in self.challengers.values() if each.state == "waiting"), None)
+
+    def signers(self, action: str, subject: str, at: datetime) -> list[str]:
+        signed = self.signatures.get((action, subject), [])
+        return [each.actor for each in signed if at - each.dated < SIGNATURE_LASTS]
 
     def open_findings(self, monitor: str | None = None, kind: e.FindingKind | None = None) -> list[Finding]:
         return [
@@ -118,7 +123,9 @@ class ModelRecord:
             case e.RepairAttempted():
                 self.attempts.append(entry)
             case e.ChallengerBuilt():
-                self.challengers[said.version] = Challenger(said, entry.monitor, entry.actor, said.seen_until)
+                terms = self.monitors[entry.monitor].terms
+                assert terms
+                self.challengers[said.version] = Challenger(said, entry.monitor, terms, entry.actor, said.seen_until)
             case e.ChampionChanged():
                 self._promote(entry, said)
             case e.AliasSet(version=version) if version == self.champion:
@@ -126,10 +133,12 @@ class ModelRecord:
             case e.VersionDeleted(version=version):
                 self.deleted.add(version)
             case e.Signed(action=action, subject=subject):
-                self.signatures.setdefault((action, subject), []).append(entry.actor)
+                self.signatures.setdefault((action, subject), []).append(entry)
             case e.Retired() | e.Reinstated() if not entry.monitor:
                 self.retirement = entry if isinstance(said, e.Retired) else None
                 self.signatures.clear()
+                for monitor in self.monitors.values():
+                    monitor.last_run = None  # nobody has watched it meanwhile
         if isinstance(said, e.ChampionChanged | e.ChallengerRejected | e.ChallengerEnded | e.ChallengerShadowed):
             self.challengers = {version: next_challenger(each, entry) for version, each in self.challengers.items()}
 
@@ -181,11 +190,11 @@ class ModelRecord:
                 monitor.versions[said.previous] = replace(former, presence=presence)
 
 
-def fold(model: str, entries: Iterable[Entry]) -> ModelRecord:
-    record = ModelRecord(model)
+def fold(record: ModelRecord, entries: Iterable[Entry]) -> ModelRecord:
+    """`record` with these later entries applied; or a new one, where another model has taken the name."""
     for entry in entries:
         if isinstance(entry.payload, e.ModelLocated) and entry.payload.starts_anew:
-            record = ModelRecord(model)
+            record = ModelRecord(record.model)
         try:
             record.apply(entry)
         except (KeyError, IndexError, ValueError):

@@ -1,5 +1,6 @@
 """Read a model's record, and add to it."""
 
+from bisect import bisect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,15 +21,16 @@ Value = TypeVar("Value")
 
 
 def read_record(session: LedgerSession, model: str) -> ModelRecord:
-    return fold(model, session.entries(model))
+    return fold(ModelRecord(model), session.entries(model))
 
 
 class Recorder:
     """Adds a model's entries within one transaction, and keeps `record` in step with them."""
 
-    def __init__(self, session: LedgerSession, model: str, clock: Clock | None = None) -> None:
+    def __init__(self, session: LedgerSession, record: ModelRecord, clock: Clock | None = None) -> None:
         self.session = session
-        self.record = read_record(session, model)
+        entries = session.entries(record.model)
+        self.record = fold(record, entries[bisect(entries, record.last, key=lambda entry: entry.seq) :])
         self._clock = clock
 
     @property
@@ -39,11 +41,8 @@ class Recorder:
         return None
 
     def add(self, payload: e.Payload, monitor: str = "", actor: str = SYSTEM) -> Entry:
-        anew = isinstance(payload, e.ModelLocated) and payload.starts_anew
         entry = self.session.append(self.record.model, payload, monitor, actor, self._dated)
-        if anew:
-            self.record = ModelRecord(self.record.model)
-        self.record.apply(entry)
+        self.record = fold(self.record, [entry])
         return entry
 
     def put(self, codec: Codec[Value], value: Value) -> str:
@@ -108,6 +107,9 @@ class Services:
             return read_record(session, model)
 
     @contextmanager
-    def recording(self, model: str, clock: Clock | None = None) -> Iterator[Recorder]:
+    def recording(
+        self, model: str, clock: Clock | None = None, record: ModelRecord | None = None
+    ) -> Iterator[Recorder]:
+        """A `record` that was read earlier saves reading it again, and is brought up to date."""
         with self.ledger.write() as session:
-            yield Recorder(session, model, clock)
+            yield Recorder(session, record or ModelRecord(model), clock)

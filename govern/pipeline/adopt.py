@@ -25,11 +25,15 @@ EDIT = "An edit waits for an approver"
 def declare(recorder: Recorder, project: Project, name: str, registry: Registry) -> None:
     """The monitor as govern.yaml now has it. The model's other monitors count from now on, though they have not run."""
     record = recorder.record
+    established = set(authority.approvers(record))
     for other, monitor in project.settings.monitors.items():
         known = record.monitors.get(other)
         if monitor.model != record.model or (known and other != name):
             continue
         declared = declaration(project, other, registry)
+        # Nobody becomes an approver, or stops being one, merely by being written into a policy.
+        if established and (known or not established.issuperset(declared.approvers)):
+            declared = replace(declared, approvers=known.declared.approvers if known else [])
         if not known or known.declared != declared:
             recorder.add(declared, other)
 
@@ -77,8 +81,11 @@ def _settle_terms(recorder: Recorder, name: str, written: e.Terms, clock: Clock)
     record, monitor = recorder.record, recorder.record.monitors[name]
     accepted = monitor.terms
     if accepted is None:
-        recorder.add(e.TermsAdopted(written, [], clock.as_of), name)
-        return written
+        policy = policy_of(written).model_copy(update={"approvers": tuple(monitor.approvers)})
+        accepted = written
+        if written.policy["approvers"] != monitor.approvers:
+            accepted = replace(written, policy=policy.written(), policy_hash=policy.hash)
+        recorder.add(e.TermsAdopted(accepted, [], clock.as_of), name)
     changes = edits.changes_between(accepted, written)
     may_hide_harm = any(change.loosens for change in changes) or (
         any(change.scope != "nothing" for change in changes) and not _is_sound(recorder, name, clock)

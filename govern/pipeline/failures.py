@@ -1,12 +1,14 @@
 """Put it on the record when a monitor does not run: its run failed, or it has left govern.yaml."""
 
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from govern.clock import Clock
 from govern.config.project import Project
+from govern.data.windows import now
 from govern.errors import GovernError, InputError, UsageError
 from govern.governance.alerting import FindingAlerts
+from govern.governance.monitors import MonitorRecord
 from govern.governance.recorder import Services
 from govern.ledger.formats import entries as e
 from govern.pipeline.adopt import declare, observe_mlflow
@@ -14,7 +16,18 @@ from govern.pipeline.ownership import former_monitors, found_in_mlflow, is_own_r
 from govern.pipeline.publish import show_model
 
 FAILED = "Monitoring did not finish"
+SLIP = timedelta(hours=1)
 REMOVED = "A monitor has left govern.yaml"
+
+
+def _just_slipped(services: Services, monitor: MonitorRecord, model: str) -> bool:
+    """A scheduler looks like a person at a terminal, so a mistake that lasts counts as a failure."""
+    key, last_run = f"slip {model}/{monitor.name}", monitor.last_run
+    with services.ledger.write() as session:
+        first = session.cached(key, datetime)
+        if first is None or (last_run and first < last_run.started_utc):
+            session.cache(key, first := now())
+    return now() - first < SLIP
 
 
 def report_failure(
@@ -27,11 +40,14 @@ def report_failure(
     model = project.settings.monitors[name].model
     record = services.record(model)
     monitor = record.monitors.get(name)
-    edited = not monitor or not loaded or monitor.declared.written != project.document_digest(name)
-    first_run = not monitor or not monitor.terms
-    slip = first_run or (edited and isinstance(error, InputError) and monitor and monitor.declared.written != "")
-    if isinstance(error, UsageError) or (seen and slip) or not is_own_record(project, services, record):
+    if isinstance(error, UsageError) or (seen and not (monitor and monitor.terms)):
         return
+    if not is_own_record(project, services, record):
+        return
+    if seen and monitor and isinstance(error, InputError):
+        edited = not loaded or monitor.declared.written not in ("", project.document_digest(name))
+        if edited and _just_slipped(services, monitor, model):
+            return
     with services.recording(model, clock) as recorder:
         declare(recorder, project, name, services.registry)
         known = recorder.record.open_findings(name, "failure")

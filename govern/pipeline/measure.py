@@ -11,7 +11,7 @@ from govern.clock import Clock
 from govern.config.project import Monitor
 from govern.data import population
 from govern.data.checks import Check, failure_text, failures
-from govern.data.rows import UNLABELLED, Rows
+from govern.data.rows import Rows
 from govern.data.treatment import untreated
 from govern.data.windows import Window
 from govern.governance import edits
@@ -74,6 +74,9 @@ def _measure_version(
     evidence, distrust, threshold = None, None, None
     if not failures(checks):
         baseline = services.baseline(record, version, due.threshold)
+        earlier = due.before.revisions.get(version) if due.before and not due.before.restate else None
+        if earlier and earlier.part.threshold not in (None, baseline.threshold):
+            baseline = services.reader.baseline(earlier.part.threshold)
         threshold = baseline.threshold
         fair, uncontrolled = untreated(rows, monitor)
         scored = services.reader.as_scored(version, fair)
@@ -104,7 +107,8 @@ def _keep(recorder: Recorder, name: str, due: Due, source: e.SourceMark, because
     """Rotation and edits are ordinary. Other rows in place of a judged window's are worth an alert."""
     record, window = recorder.record, due.window
     monitor = record.monitors[name]
-    told = monitor.windows[window].kept == because
+    before = monitor.windows[window]
+    told = before.kept == because or (due.settled and before.seen.settings not in ("", source.settings))
     recorder.add(e.WindowKept(window.start, window.end, source, because), name)
     if because in ("rewritten", "invalid") and not told:
         what = f"now fail their checks ({failed})" if failed else "are no longer those that were judged"
@@ -120,13 +124,14 @@ def _keep(recorder: Recorder, name: str, due: Due, source: e.SourceMark, because
         tell_monitor(recorder, name, alert)
 
 
-def measure_rows(settings: MonitorSettings, clock: Clock, services: RunServices, due: Due, rows: Rows) -> bool:
-    """Whether the window was measured."""
-    record = services.record(settings.model)
+def measure_rows(
+    settings: MonitorSettings, clock: Clock, services: RunServices, record: ModelRecord, due: Due, rows: Rows
+) -> bool:
+    """Whether the window was measured. `record` is brought up to date."""
     rows = services.reader.as_known(rows, due.final)
-    source = due.mark(len(rows), int((rows.label != UNLABELLED).sum()))
-    because, failed, measured = why_kept(due, source, bool(settings.monitor.columns.id)), [], []
-    if not because:
+    source = due.mark(rows, edits.reading_digest(settings.task))
+    because, failed, measured = why_kept(due, source, rows, bool(settings.monitor.columns.id)), [], []
+    if because in (None, "edited"):
         registered = cache(lambda: services.registry.version_names(settings.model))
         judged = record.monitors[settings.name].versions
 
@@ -136,12 +141,12 @@ def measure_rows(settings: MonitorSettings, clock: Clock, services: RunServices,
         counted = population.counted(rows, settings.monitor, due.final)
         rows, checks = validate(settings, services.reader.log, due, counted, is_version)
         failed = failures(checks)
-        if failed and due.before and due.before.valid and due.before.measured.final and not due.before.restate:
+        if failed and due.before and due.before.stands and not due.before.restate:
             because = "invalid"
-        else:
+        elif not because:
             parts = by_version(rows, due.champions)
             measured = [_measure_version(services, record, due, version, own, checks) for version, own in parts]
-    with services.recording(settings.model, clock) as recorder:
+    with services.recording(settings.model, clock, record) as recorder:
         monitor = recorder.record.monitors[settings.name]
         before = monitor.windows.get(due.window)
         if before and before.seen == source and not before.restate:
@@ -159,7 +164,6 @@ def measure_rows(settings: MonitorSettings, clock: Clock, services: RunServices,
             final=due.final,
             failed_checks=[check.name for check in failed],
             threshold=due.threshold,
-            reading=edits.reading_digest(settings.task),
             reference=monitor.reference,
             versions=[each.part for each in measured],
         )
@@ -173,7 +177,8 @@ def measure_window(
     """One of the windows that are due. Their files are opened together."""
     log = services.reader.log
     log.prepare(among)
-    return measure_rows(settings, clock, services, due, log.rows(due.window, clock.known_by))
+    record = services.record(settings.model)
+    return measure_rows(settings, clock, services, record, due, log.rows(due.window, clock.known_by))
 
 
 def measure_windows(
@@ -182,10 +187,10 @@ def measure_windows(
     """All of them, in threads, with the results in their order."""
     from govern.data.parallel import each_window
 
-    by_window = {due.window: due for due in windows}
+    by_window, record = {due.window: due for due in windows}, services.record(settings.model)
 
     def work(window: Window, rows: Rows) -> bool:
-        return measure_rows(settings, clock, services, by_window[window], rows)
+        return measure_rows(settings, clock, services, record, by_window[window], rows)
 
     services.reader.verify()  # what the threads share is made ready first
     return each_window(services.reader.log, list(by_window), work, clock.known_by)

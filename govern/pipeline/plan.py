@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 
+import numpy as np
+
 from govern.clock import Clock
 from govern.data.contents import Pulled, span
+from govern.data.rows import UNLABELLED, Rows
 from govern.data.windows import Window, to_local
 from govern.governance.monitors import MonitorRecord, WindowRecord
 from govern.governance.record import Promotion
@@ -18,7 +21,8 @@ from govern.pipeline.settings import MonitorSettings
 
 Timeline = list[tuple[datetime, str]]
 """From when each version was champion, in the monitor's time."""
-ABSENT = SourceMark("absent", "", EDITION, None, 0, 0)
+ABSENT = SourceMark("absent", "", EDITION, "", None, [], 0, 0)
+SKETCHED = 16
 NEARLY_WHOLE, MOSTLY_WHOLE, RECOGNISABLE = 0.99, 0.9, 1 / 3
 """The share of its rows that a window must still have to be measured again: when it is final and late outcomes have
 come, when it is not final, and when it is quarantined, where the remedy may be to delete many."""
@@ -39,8 +43,27 @@ class Due:
     settled: bool
     """It is older than the latest final window, so edits do not reach it."""
 
-    def mark(self, rows: int, labelled: int) -> SourceMark:
-        return SourceMark(self.fingerprint, self.settings, EDITION, self.rows_digest, rows, labelled)
+    def mark(self, rows: Rows, reading: str) -> SourceMark:
+        labelled = int((rows.label != UNLABELLED).sum())
+        return SourceMark(
+            self.fingerprint, self.settings, EDITION, reading, self.rows_digest, sketch(rows), len(rows), labelled
+        )
+
+
+def row_hashes(rows: Rows) -> np.ndarray:
+    """Of each row's time and scores, by the mixer of SplitMix64. They fit the integers that JSON keeps exactly."""
+    mixed = rows.time.astype("datetime64[us]").view(np.uint64)
+    for score in rows.scores.T:
+        mixed = mixed ^ score.astype(np.float64).view(np.uint64)
+        mixed = (mixed ^ mixed >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+        mixed = (mixed ^ mixed >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return np.asarray(mixed >> np.uint64(12))
+
+
+def sketch(rows: Rows) -> list[int]:
+    hashes = row_hashes(rows)
+    lowest = np.partition(hashes, SKETCHED)[:SKETCHED] if len(hashes) > SKETCHED else hashes
+    return [int(hashes.sum() % np.uint64(2**52)), *sorted(lowest.tolist())]
 
 
 def timeline(promotions: Sequence[Promotion], zone: str) -> Timeline:
@@ -71,7 +94,6 @@ def plan_windows(settings: MonitorSettings, clock: Clock, services: RunServices,
     champions = timeline(record.promotions, settings.monitor.timezone)
     measuring_digest = cache(settings.measuring_digest)
     series = monitor.series()
-    latest_final = max((each.window.start for each in series if each.measured.final and each.revisions), default=None)
     gone = {each.window: each for each in series if each.measured.source.rows and each.window.end <= clock.as_of}
     due, kept = [], []
     for window in _windows(settings, monitor, contents, clock.as_of):
@@ -93,7 +115,7 @@ def plan_windows(settings: MonitorSettings, clock: Clock, services: RunServices,
             if agreed:
                 kept.append(WindowKept(window.start, window.end, agreed[0], None))
                 continue
-        settled = latest_final is not None and window.start < latest_final
+        settled = window.start < monitor.latest_final
         read_as = digest(measuring, contents.reference)
         rows_digest = held.digest if held else None
         due.append(Due(window, final, reigning, threshold, fingerprint, read_as, rows_digest, before, settled))
@@ -107,7 +129,20 @@ def plan_windows(settings: MonitorSettings, clock: Clock, services: RunServices,
     return due
 
 
-def why_kept(due: Due, now: SourceMark, rows_have_ids: bool) -> KeptBecause | None:
+def _other_rows(then: SourceMark, now: SourceMark, rows: Rows, have_ids: bool) -> bool:
+    """Whether the rows that were judged have been replaced, and not merely added to."""
+    if then.reading != now.reading:
+        return False
+    if now.rows != then.rows:
+        sampled = np.array(then.sketch[1:], np.uint64)
+        return bool((~np.isin(sampled, row_hashes(rows))).sum() > len(sampled) / 8)
+    if then.sketch[:1] not in ([], now.sketch[:1]):
+        return True
+    # Without ids a row's digest covers its outcome too, so it cannot tell a correction from other rows.
+    return have_ids and now.settings == then.settings and then.rows_digest not in (None, now.rows_digest)
+
+
+def why_kept(due: Due, now: SourceMark, rows: Rows, have_ids: bool) -> KeptBecause | None:
     """Why the window stands as it was measured, though its source or its settings have changed."""
     before = due.before
     if before is None or before.restate or not before.measured.source.rows:
@@ -120,13 +155,12 @@ def why_kept(due: Due, now: SourceMark, rows_have_ids: bool) -> KeptBecause | No
         lost_outcomes = not edited and now.labelled < MOSTLY_WHOLE * before.most_labelled
         return "vanished" if now.rows < MOSTLY_WHOLE * before.most_rows or lost_outcomes else None
     late_outcomes = now.labelled > then.labelled
-    needed = NEARLY_WHOLE if late_outcomes or edited else 1
-    if now.rows < needed * before.most_rows or now.labelled < (NEARLY_WHOLE if edited else 1) * then.labelled:
+    if now.rows < (NEARLY_WHOLE if late_outcomes or edited else 1) * then.rows:
         return "vanished"
-    grew = late_outcomes or now.rows > then.rows
-    if not due.final or (edited and due.settled and not grew):
-        return "edited"
-    # Without ids, a row's digest covers its outcome too, and a late one cannot be told from other rows.
-    other_rows = then.rows_digest not in (None, now.rows_digest) and (rows_have_ids or not late_outcomes)
+    if now.labelled < (NEARLY_WHOLE if edited else 1) * then.labelled:
+        return "vanished"
     showed_harm = any(each.status in ("watch", "breach") for each in before.current)
-    return "rewritten" if other_rows and showed_harm and not edited and now.rows == then.rows else None
+    if showed_harm and ((edited and before.kept == "rewritten") or _other_rows(then, now, rows, have_ids)):
+        return "rewritten"
+    grew = late_outcomes or now.rows > then.rows
+    return "edited" if not due.final or (edited and due.settled and not grew) else None

@@ -43,7 +43,7 @@ def _sound_windows(monitor: MonitorRecord, policy: Policy, since: datetime, unti
     for each in reversed(monitor.series()):
         trusted = [not distrust(part, policy) for part in each.measured.versions]
         doubtful = any(part.rows > 100 and distrust(part, policy) for part in each.measured.versions)
-        intact = each.valid and each.measured.final and each.kept in (None, "edited")
+        intact = each.stands and each.kept in (None, "edited")
         if intact and any(trusted) and not doubtful and since < each.window.end <= until:
             sound.append(each.window)
     return sound

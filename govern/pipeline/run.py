@@ -168,7 +168,7 @@ def run(
             record = services.record(model)
             if is_own_record(project, services, record):
                 states[model] = model_state(record, now())
-        own = [(each.model, each.name) for each in results if each.model in states]
+        own = [(each.model, name) for name, each in project.settings.monitors.items() if each.model in states]
         delivery = runner.call(deliver, project, services.ledger, own + former_monitors(project, services))
     except ServiceError as error:
         known = any(each.error == str(error) for each in results)

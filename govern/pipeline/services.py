@@ -29,19 +29,13 @@ class RunServices(Services):
 
     def baseline(self, record: ModelRecord, version: str, threshold: float | None) -> Baseline:
         """A repair's own, where it suits this monitor. Else govern.yaml's reference, at `threshold`."""
-        challenger = record.challengers.get(version)
-        if not challenger or not challenger.built.profile or not self._shares_baseline(record, challenger.monitor):
-            terms = record.monitors[self.reader.settings.name].terms
-            return self.reader.baseline(terms.threshold if terms and threshold is None else threshold)
+        name, challenger = self.reader.settings.name, record.challengers.get(version)
+        terms = record.monitors[name].terms
+        assert terms
+        if not challenger or not challenger.built.profile or not challenger.suits(name, terms):
+            return self.reader.baseline(terms.threshold if threshold is None else threshold)
         if version not in self._built:
             with self.ledger.read() as session:
                 fitted = session.get(record.model, PROFILE, challenger.built.profile)
             self._built[version] = Baseline(challenger.built.threshold, fitted)
         return self._built[version]
-
-    def _shares_baseline(self, record: ModelRecord, builder: str) -> bool:
-        """Another monitor's repair was sized for that one's threshold and reference."""
-        own, theirs = record.monitors[self.reader.settings.name].terms, record.monitors[builder].terms
-        assert own and theirs
-        references = {(each.sources or {}).get("reference") for each in (own, theirs)}
-        return own.threshold == theirs.threshold and len(references) == 1

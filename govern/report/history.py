@@ -34,7 +34,7 @@ def _decision_row(entry: Entry) -> dict[str, Any]:
     said = entry.payload
     row = {name: getattr(said, name, None) for name in DECISION}
     row |= {"event": entry.seq, "at": entry.dated.isoformat() + "Z", "decision": said.KIND, "actor": entry.actor}
-    if isinstance(said, e.ChampionChanged):
+    if isinstance(said, e.ChampionChanged) and said.previous:
         row["at"] = said.effective_utc.isoformat(timespec="seconds") + "Z"
     if isinstance(said, e.TermsAdopted):
         return row | {

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 
-from govern.governance.record import fold
+from govern.governance.record import ModelRecord, fold
 from govern.governance.state import ModelState, model_state
 from govern.ledger.formats import entries as e
 from govern.ledger.session import Entry, LedgerSession
@@ -51,5 +51,7 @@ def inventory(session: LedgerSession, readable: Callable[[str], bool], now: date
     by_model: dict[str, list[Entry]] = defaultdict(list)
     for entry in session.entries_without(DETAIL):
         by_model[entry.model].append(entry)
-    records = [fold(model, entries) for model, entries in sorted(by_model.items()) if model and readable(model)]
+    records = [
+        fold(ModelRecord(model), entries) for model, entries in sorted(by_model.items()) if model and readable(model)
+    ]
     return sorted((Line(model_state(each, now)) for each in records if each.monitors), key=lambda line: line.urgency)

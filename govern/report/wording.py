@@ -1,6 +1,7 @@
 """A model's state in an officer's words. Every view takes its sentences from here, so they all say the same."""
 
 from collections import Counter
+from datetime import datetime
 
 from govern.governance import authority, promotions
 from govern.governance.authority import Actor
@@ -29,9 +30,9 @@ def waiting_text(record: ModelRecord) -> str:
     return f"It waits for approval by {_signers_needed(lists)}." if lists else "It waits for approval."
 
 
-def _countersignature(record: ModelRecord, action: str, subject: str) -> str:
-    signers = record.signatures.get((action, subject))
-    lists = authority.unsigned_lists(record, [Actor(name) for name in signers or ()])
+def _countersignature(record: ModelRecord, action: str, subject: str, at: datetime) -> str:
+    signers = record.signers(action, subject, at)
+    lists = authority.unsigned_lists(record, [Actor(name) for name in signers])
     if not signers or not lists:
         return ""
     return f" It is signed by {' and '.join(signers)}, and takes effect when also signed by {_signers_needed(lists)}."
@@ -81,7 +82,7 @@ def _step_text(state: ModelState, step: Step) -> str:
         case "settle the alias":
             return alias_advice(record)
         case "review the challenger":
-            signed = _countersignature(record, "approve", step.version or "")
+            signed = _countersignature(record, "approve", step.version or "", state.at)
             return f"Review version {step.version}, a repair that passed its tests and waits for approval.{signed}"
         case "decide on the edit":
             return f"Accept the edit in finding {number}, or ask {owner} to take it back."
@@ -238,7 +239,7 @@ def answer(record: ModelRecord, entry: Entry) -> str:
                 return f"Version {version} is rejected. Version {latest.version} has the champion alias again."
             return f"Version {version} is rejected. The champion is unchanged."
         case e.Signed(action=action, subject=subject):
-            return f"Nothing has changed yet.{_countersignature(record, action, subject)}"
+            return f"Nothing has changed yet.{_countersignature(record, action, subject, entry.dated)}"
         case e.FindingAcknowledged(finding=number):
             return f"Finding {number} is acknowledged."
         case e.FindingWaived(finding=number, until=until):

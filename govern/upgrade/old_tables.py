@@ -122,9 +122,8 @@ class OldTables:
             events = sum(row.headline.get("prevalence", [0])[0] * row.outcomes for row in rows)
             labelled = 0 if task["columns"].get("weight") else round(events)
         settings, digests = self._pulled[key]
-        source = e.SourceMark(
-            fingerprint, settings, 1, digests.get(first.start.isoformat()), sum(row.rows for row in rows), labelled
-        )
+        rows_digest, count = digests.get(first.start.isoformat()), sum(row.rows for row in rows)
+        source = e.SourceMark(fingerprint, settings, 1, reading_digest(task), rows_digest, [], count, labelled)
         return e.WindowMeasured(
             start=first.start,
             end=first.end,
@@ -132,7 +131,6 @@ class OldTables:
             final=first.final,
             failed_checks=[check["name"] for check in first.checks if check["blocking"] and not check["passed"]],
             threshold=self.threshold(key),
-            reading=reading_digest(task),
             reference=0,
             versions=[self._part(session, monitor.model, row) for row in rows],
         )

@@ -29,9 +29,21 @@ def test_another_monitor_is_no_way_round_the_approvers(waiting, theirs):
 
 def test_a_promotion_takes_an_approver_of_each_policy(waiting):
     with_ops(waiting, RANKS, approvers=["bob"]).run(2)
+    waiting.decide("accept-edit")
+    waiting.run(2)
     assert "when also signed by bob" in waiting.decide("approve").out and waiting.champion() == "1"
     assert "signed by olga" in waiting.status().model["advice"] and waiting.agreed() == "breach"
     assert (waiting.decide("approve", by="bob").code, waiting.champion()) == (0, "2")
+
+
+def test_a_new_monitor_makes_nobody_an_approver(world):
+    with_ops(world, RANKS, approvers=["olga"]).add(1, shift=1).run(1)
+    write_yaml(world.folder / "bob.yaml", {"rules": [RANKS], "approvers": ["bob"]})
+    world.monitors(main={}, ops={"policy": "ops.yaml"}, his={"policy": "bob.yaml"})
+    for monitors in (["main"], []):
+        world.run(1, *monitors)
+        assert "not an approver" in world.decide("retire", "main", by="bob").err
+    assert "not an approver" in world.decide("accept-edit", by="bob").err
 
 
 def test_one_monitors_automatic_promotion_does_not_overrule_anothers_policy(world):

@@ -94,6 +94,23 @@ def test_harm_that_outlives_an_edit_can_still_recover(world):
     assert world.add(2).run(2).findings == [("breach", "closed")]
 
 
+def test_a_second_edit_does_not_hide_the_first(world):
+    world.policy(RECALL).add(1).run(1)
+    world.configure(threshold=0.02).run(1)
+    world.policy(RECALL, FRESH).run(1)
+    assert world.add(2).run(2).findings == [("breach", "edited")] and "threshold went" in world.alerts()[-1].text
+
+
+def test_one_monitors_edit_does_not_move_a_repairs_threshold_under_another(world):
+    write_yaml(world.folder / "ops.yaml", {"rules": [FRESH]})
+    load = {"name": "Load", "metric": "selection_rate", "at_most": "12%", "action": "rethreshold"}
+    world.logging_versions().configure(capacity="10%").policy(load, promotion="automatic")
+    world.monitors(main={}, ops={"policy": "ops.yaml"}).add(1, 2, edit=lambda rows: rows.assign(v=1)).run(2)
+    world.monitors(main={"threshold": 0.21}, ops={"policy": "ops.yaml"}).add(3, edit=lambda rows: rows.assign(v=2))
+    thresholds = {each["windows"][-1]["threshold"] for each in world.run(3).json["monitors"]}
+    assert thresholds == {float(world.version(2).tags["govern.threshold"])}
+
+
 def test_moving_the_project_is_no_edit(world, tmp_path):
     world.policy(CALIBRATED, approvers=["olga"]).add(1).run(1)
     world.folder = shutil.copytree(world.folder, tmp_path / "moved")
@@ -127,5 +144,5 @@ def test_a_retired_model_is_not_run_is_not_green_and_can_be_reinstated(world):
         "unknown",
     )
     assert world.version(1).tags["govern.status"] != "pass" and "Retired by olga" in world.description(1)
-    assert world.decide("reinstate", "churn").code == 0
+    assert (world.decide("reinstate", "churn").code, world.status().model["holds_until"]) == (0, None)
     assert (world.run(3).code, world.status().findings) == (1, [("breach", "open")])

@@ -33,6 +33,17 @@ def test_a_failed_run_shows_everywhere_until_one_finishes(world):
     assert [kind for kind, _ in world.news()] == ["failure", "closed"]
 
 
+def test_a_slip_that_lasts_is_a_failed_run_and_a_harmless_edit_excuses_none(world, today):
+    world.add(1).run_on(1, today)
+    world.configure(features=["x9"])
+    assert [(today(at), world("run").code, world("status").code)[1:] for at in ("2025-02-12", "2025-02-13")] == [
+        (2, 0),
+        (2, 4),
+    ]
+    assert world.configure(features=["x1"]).run_on(2, today).code == 0
+    assert (world.configure(owner="Retention").rotate("scored", 1)("run").code, world("status").code) == (2, 4)
+
+
 def test_an_overdue_monitor_is_unknown_and_what_cannot_update_says_until_when_it_holds(world, today):
     world.configure(schedule="0 6 * * *").add(1).run_on(1, today)
     assert "This holds until 2025-02-13 07:00 UTC" in world.description()

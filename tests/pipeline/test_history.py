@@ -11,6 +11,10 @@ def windows(result):
     return [(each["start"], each["revision"], each["rows"], each["status"]) for each in result.monitor["windows"]]
 
 
+def rescored(rows):
+    return rows.assign(p=(rows.p * 1.9).clip(0, 1))
+
+
 def as_daily_files(world, month):
     file = world.folder / "scored" / f"{month:02}.parquet"
     rows = pd.read_parquet(file)
@@ -54,7 +58,8 @@ def test_rotated_events_do_not_become_negatives(world):
 @pytest.mark.parametrize(
     ("backfill", "kept"),
     [
-        (lambda rows: rows.assign(p=(rows.p * 1.9).clip(0, 1)), "rewritten"),
+        (rescored, "rewritten"),
+        (lambda rows: rescored(pd.concat([rows, rows.tail(1).assign(id=1)])), "rewritten"),
         (lambda rows: pd.concat([rows, rows]), "invalid"),
     ],
 )
@@ -95,6 +100,33 @@ def test_late_outcomes_revise_an_old_window_under_the_policy_and_threshold_of_it
     world.configure(threshold=0.05).policy(RECALL | {"at_least": "10%"}).run(3)
     january = world.add(1).run(3).monitor["windows"][0]
     assert (january["revision"], january["outcomes"], january["status"]) == (2, 3000, "breach")
+
+
+def test_an_edit_does_not_restate_an_old_window_when_its_late_outcomes_come(world):
+    cost = {"name": "Cost", "metric": "expected_cost", "at_most": 1}
+    world.configure(costs={"false_positive": 8, "false_negative": 120}).policy(cost).add(1, 2)
+    customers(1)[["id", "y"]].head(2500).to_csv(world.folder / "outcomes" / "01.csv", index=False)
+    world.run(2)
+    assert world.configure(costs={"false_positive": 1, "false_negative": 1}).run(2).statuses == ["breach", "pass"]
+    january = world.add(1).run(2).monitor["windows"][0]
+    assert (january["outcomes"], january["status"]) == (3000, "breach")
+
+
+@pytest.mark.parametrize("run_between", [False, True])
+def test_an_edit_does_not_make_replaced_or_invalid_rows_trusted(world, run_between):
+    world.add(1, 2, 3, shift=0.9).run(3)
+    world.add(1, shift=0.9, edit=rescored).add(2, shift=0.9, edit=lambda rows: pd.concat([rows, rows.head(9)]))
+    if run_between:
+        world.run(3)
+    result = world.configure(subgroups=["region", "sex"]).run(3)
+    assert [each["kept"] for each in result.monitor["windows"]] == ["rewritten", "invalid", None]
+
+
+def test_a_window_that_lost_a_few_rows_early_still_takes_late_outcomes(world):
+    world.add(1)("run", "--as-of", "2025-02-02")
+    world.add(1, edit=lambda rows: rows[60:].assign(y=rows.y.mask(rows.index > 2900))).run(1)
+    [window] = world.add(1, edit=lambda rows: rows[60:]).run(1).monitor["windows"]
+    assert (window["rows"], window["outcomes"]) == (2940, 2940)
 
 
 def test_a_fix_to_a_metric_measures_old_windows_again(world, monkeypatch):

@@ -93,7 +93,7 @@ def test_it_has_the_same_windows_findings_and_decisions_and_its_challenger_can_b
     assert [(each["status"], each["champion"], each["waiting"]) for each in earlier] == [
         ("pass", "1", None),
         ("breach", "1", None),
-        ("breach", "1", "2"),
+        ("breach", "1", None if old.live else "2"),  # live, it was rejected on that very day
         ("breach", "3", "4"),
     ]
 

@@ -132,7 +132,11 @@ class SourceMark(Stored, frozen=True):
     fingerprint: str
     settings: str
     edition: int
+    reading: str
     rows_digest: str | None
+    """Of every column that is read, so it changes with the settings too."""
+    sketch: list[int]
+    """The sum of the hashes of the rows' times and scores, and then the lowest of them. Empty where it is unknown."""
     rows: int
     labelled: int
 
@@ -162,7 +166,6 @@ class WindowMeasured(Payload, frozen=True):
     """The names of those that quarantine it."""
     threshold: float | None
     """That of the versions which have none of their own."""
-    reading: str
     reference: int
     versions: list[VersionMeasured]
 

@@ -70,11 +70,11 @@ class Breaches:
                 elif finding and state.status != "unknown" and all(each.harm is None for each in state.verdicts):
                     self._close(finding, rule, state)
         for finding in known.values():
-            if policy.rule(finding.subject):
+            if policy.rule(finding.subject) and not (finding.touch and finding.touch.measuring):
                 self.recorder.end_finding(finding, "superseded", "Its version no longer scores.", self.as_of)
             else:
-                dropped = finding.touch.edit if finding.touch else "Its rule has left the policy."
-                self.alerts.end_by_edit(finding, dropped)
+                edit = finding.touch.edit if finding.touch else "Its rule has left the policy."
+                self.alerts.end_by_edit(finding, edit)
         leaders = {each.finding: self._leader(each, breaches) for each in breaches}
         for breach in breaches:
             followers = [each.rule.name for each in breaches if leaders[each.finding] == breach.finding]
@@ -121,7 +121,8 @@ class Breaches:
             each
             for each in valid
             if each.window.start >= (state.since or datetime.min)
-            and (each.measured.reading, each.measured.reference) == (valid[-1].measured.reading, self.monitor.reference)
+            and (each.measured.source.reading, each.measured.reference)
+            == (valid[-1].measured.source.reading, self.monitor.reference)
         ]
         final = [each for each in usable if each.final and not distrust(each.part, policy)]
         pooled = max(DIAGNOSED, *(verdict.windows for verdict in state.breaches))

@@ -37,7 +37,7 @@ def window_evidence(
         bool(measured.failed_checks),
         distrust(part, policy),
         len(measured.versions),
-        measured.reading,
+        measured.source.reading,
         measured.reference,
     )
 

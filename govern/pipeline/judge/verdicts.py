@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 
 from govern.data.windows import SPANS
+from govern.governance.edits import measured_differently
 from govern.governance.monitors import MonitorRecord, Revision, WindowRecord
 from govern.governance.record import ModelRecord
 from govern.ledger.formats import blobs
@@ -84,6 +85,17 @@ class VersionJudge:
                 replayed = self._judge(each, policy, replayed)
         return [each for each in earlier if each.rule in same] + [each for each in replayed if each.rule not in same]
 
+    def _as_of_its_day(self, window: WindowRecord, revision: Revision, verdicts: list[Verdict]) -> list[Verdict]:
+        """Where an edit has since changed what a rule measures, its verdicts stand, or the edit would restate them."""
+        then, now = window.terms, self.monitor.terms
+        if then is now or not then or not now:
+            return verdicts
+        stored, merged = self._stored(revision), []
+        for rule in self.monitor.policy_named(revision.judged.policy).rules:
+            source = stored if measured_differently(then, now, rule) else verdicts
+            merged += [each for each in source if each.rule == rule.name]
+        return merged
+
     def judgements(self, live: bool) -> Iterator[Judgement]:
         """A version that no longer scores is left under the policy that it had."""
         assert self.monitor.terms
@@ -111,14 +123,14 @@ class VersionJudge:
         for at in range(first, len(self.series)):
             window, part = self.series[at]
             revision = revisions[at]
-            # With its histograms erased, or its reference replaced, it cannot be judged as it was.
             erased = window.valid and (part.evidence is None or part.evidence in self.monitor.erased)
-            stands = erased or window.measured.reference != self.monitor.reference
-            if revision and at not in changed and stands:
+            if revision and at not in changed and erased:
                 verdicts = self._stored(revision)
                 continue
             before = self._carried(at, policies[at], policies[at - 1], verdicts) if at else []
             verdicts = self._judge(at, policies[at], before)
+            if revision and revision.judged.policy == policies[at] and window.window.start < self.monitor.latest_final:
+                verdicts = self._as_of_its_day(window, revision, verdicts)
             if at in changed or (revision and verdicts != self._stored(revision)):
                 status = window_status(verdicts) if verdicts else "pass"
                 if not window.valid and status != "breach":
