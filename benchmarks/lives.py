@@ -15,7 +15,7 @@ from govern.integrations.registry import Registry
 sys.path.insert(0, str(HERE.parent / "tests" / "support"))
 from lives import STEPS, life
 
-AT_A_TIME = 25
+AT_A_TIME = 20
 
 
 def live(job: tuple[int, int]) -> Counter:

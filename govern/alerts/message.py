@@ -14,6 +14,7 @@ HEADINGS = {
     "edited": "Edited",
     "restated": "Restated",
     "retired": "Retired",
+    "reinstated": "Reinstated",
     "kept": "Source changed",
     "quarantine": "Quarantined",
     "silence": "No predictions",
@@ -85,7 +86,8 @@ def compose(alerts: Sequence[Alert]) -> Message:
         if item.kind != "repair":
             doing = f"As above. {repair.doing}" if repeated else f"{repair.text} {repair.doing}"
             items.append(replace(item, doing=doing))
+            said.add((repair.model, repair.text))
         elif item.finding not in told and not repeated:
             items.append(item)
-        said.add((repair.model, repair.text))
+            said.add((repair.model, repair.text))
     return Message(tuple(items))

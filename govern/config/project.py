@@ -101,37 +101,50 @@ class Card(Strict):
     appeal: str | None = None
 
 
+WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+
+
 def _day(value: Any) -> str:
-    text = str(value).strip().removesuffix(" 00:00:00")
+    text = str(value).strip().lower().removesuffix(" 00:00:00")
+    for name in WEEKDAYS:
+        if text in (name, name[:3]):
+            return name
     try:
         day = date.fromisoformat(f"2024-{text}" if len(text) == 5 else text)  # a leap year has every day
     except ValueError:
-        raise ValueError(f"'{value}' is not a date such as 2027-07-01, or a month and day such as 07-01") from None
+        raise ValueError(f"'{value}' is not a day such as 2027-07-01, 07-01 or saturday") from None
     return f"{day:%m-%d}" if len(text) == 5 else day.isoformat()
+
+
+def _day_format(day: str) -> str:
+    if day in WEEKDAYS:
+        return "%u"
+    return "%m-%d" if len(day) == 5 else "%Y-%m-%d"
 
 
 Day = Annotated[str, BeforeValidator(_day)]
 
 
 class Pause(Strict):
-    """Days on which the model is not meant to score: once, or without a year, every year."""
+    """Days on which the model is not meant to score: once, every year, or every week."""
 
     first: Day = Field(alias="from")
     last: Day = Field(alias="to")
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
-        if len(self.first) != len(self.last):
-            raise ValueError("give a year in both `from` and `to`, or in neither")
-        if len(self.first) > 5 and self.first > self.last:
+        if _day_format(self.first) != _day_format(self.last):
+            raise ValueError("write `from` and `to` alike: both as dates, as a month and day, or as weekdays")
+        if "%Y" in _day_format(self.first) and self.first > self.last:
             raise ValueError("`to` is before `from`")
         return self
 
     def covers(self, day: datetime) -> bool:
-        text = f"{day:%Y-%m-%d}"[-len(self.first) :]
-        if self.first > self.last:  # over the new year
-            return text >= self.first or text <= self.last
-        return self.first <= text <= self.last
+        text = day.strftime(_day_format(self.first))
+        first, last = (str(WEEKDAYS.index(end) + 1) if end in WEEKDAYS else end for end in (self.first, self.last))
+        if first > last:  # over the end of the year or the week
+            return text >= first or text <= last
+        return first <= text <= last
 
 
 class LogColumns(Columns):

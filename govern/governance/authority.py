@@ -31,9 +31,9 @@ class Actor:
 
 
 def approver_lists(record: ModelRecord) -> list[list[str]]:
-    """One for each policy that names approvers. A retired model keeps those that it had."""
-    monitors = [each for each in record.monitors.values() if not each.retired] or record.monitors.values()
-    return [each.approvers for each in monitors if each.approvers]
+    """One for each policy that names approvers. Retiring the last such monitor does not leave the model unguarded."""
+    naming = [each for each in record.monitors.values() if each.approvers]
+    return [each.approvers for each in [each for each in naming if not each.retired] or naming]
 
 
 def approvers(record: ModelRecord, monitor: str = "") -> list[str]:

@@ -118,7 +118,13 @@ class Decider:
         """The actor's signature, if the decision must wait for another policy's approver."""
         record, actor, action = self.recorder.record, self.request.actor, self.request.action
         earlier = record.signers(action, subject, self.at)
-        authority.require_approver(record, actor, "" if earlier else first_from)
+        authority.require_approver(record, actor)
+        first = authority.approvers(record, first_from)
+        if first and not earlier and not actor.is_among(first):
+            raise NotAllowed(
+                f"Version {subject} was built under monitor {first_from}, so {' or '.join(first)} must approve it "
+                "first. It then takes your signature too."
+            )
         if not authority.unsigned_lists(record, [actor, *(Actor(name, actor.authenticated) for name in earlier)]):
             return None
         repeated = self._own(e.Signed, action=action, subject=subject) if actor.is_among(earlier) else None
@@ -176,6 +182,11 @@ class Decider:
             return repeated
         authority.require_approver(record, self.request.actor)
         waits = record.waiting and record.waiting.version == version
+        if not asked and version != champion.version and champion.how == "unapproved":
+            raise InputError(
+                f"Version {champion.version} has the alias without approval, and version {version} waits. "
+                "Say which you approve, with --version."
+            )
         if version == champion.version and not waits and record.open_findings(kind="alias"):
             self._require_registered(version)
             if champion.how != "unapproved":
@@ -330,7 +341,7 @@ class Decider:
             authority.require_approver(record, self.request.actor, name)
         elif signature := self._countersigned(""):
             return signature
-        self._announce("retired", what, "retired it, and govern no longer watches it", record.champion, name)
+        self._announce("retired", what, "retired it", record.champion, name)
         entry = self._add(e.Retired(*self._grounds), name)
         why = f"{self.request.actor.name} retired the {what}."
         for finding in record.open_findings(None if record.retired else name):
@@ -348,7 +359,10 @@ class Decider:
             retired = ", ".join(each.name for each in record.monitors.values() if each.retired)
             raise InputError(f"Name a retired monitor: {retired}." if retired else "Nothing of it is retired.")
         authority.require_approver(record, self.request.actor, name)
-        return self._add(e.Reinstated(*self._grounds), name)
+        entry = self._add(e.Reinstated(*self._grounds), name)
+        what = f"monitor {name}" if name else f"model {record.model}"
+        self._announce("reinstated", what, "reinstated it", record.champion, name)
+        return entry
 
     def _accept_break(self) -> Entry:
         session, model = self.recorder.session, self.request.model

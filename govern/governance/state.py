@@ -16,7 +16,7 @@ from govern.governance.record import ModelRecord
 from govern.ledger.formats.entries import FindingKind, RuleSummary
 from govern.policy.verdicts import EXIT_STATUS, Status, worst
 
-GRACE = timedelta(hours=1)
+GRACE, SLACK = timedelta(hours=1), timedelta(days=2)
 StepKind = Literal[
     "settle the alias",
     "review the challenger",
@@ -155,10 +155,12 @@ def _holds_until(monitor: MonitorRecord, at: datetime) -> datetime | None:
 
 def overdue_at(schedule: str | None, period: str, zone: str, ran_utc: datetime) -> datetime:
     """When two scheduled runs have been missed; or with no schedule, when a window and two days have passed."""
+    window = timedelta(days=DAYS[period])
     ticks = list(islice(CronSim(schedule, to_local(ran_utc, zone)), 2)) if schedule else []
-    if len(ticks) == 2:
-        return to_utc(ticks[-1], zone) + GRACE
-    return ran_utc + timedelta(days=DAYS[period] + 2)
+    if len(ticks) < 2:
+        return ran_utc + window + SLACK
+    # A schedule that hardly ever runs must not keep a model green.
+    return min(to_utc(ticks[-1], zone) + GRACE, ran_utc + max(2 * window, timedelta(days=DAYS["month"])) + SLACK)
 
 
 def _monitor_state(record: ModelRecord, monitor: MonitorRecord, at: datetime) -> MonitorState:

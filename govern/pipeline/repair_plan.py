@@ -51,6 +51,8 @@ def due_repairs(record: ModelRecord, monitor: MonitorRecord, policy: Policy, as_
         if diagnosis.cause == "bad data" or finding.waiver(as_of):
             continue
         may_try = repair.state in ("none", "failed") or (repair.state == "withdrawn" and not record.waiting)
+        # Another monitor may have seen the same harm, and a second repair would only displace its own.
+        may_try = may_try and not (record.waiting and record.waiting.monitor != monitor.name)
         has_new_rows = repair.last is None or repair.last.until < until
         # When the strongest remedy fails, the others that were due with it still get their turn.
         rested = cooled_down(record, monitor.name, policy, rule, as_of) <= as_of

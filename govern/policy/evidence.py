@@ -1,12 +1,12 @@
 """The figure that a rule limits, from the last 1, 2, 4, 8 and 16 windows of one model version."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 
-from govern.config.task import Task
-from govern.data.subgroups import GroupKey, band_names
+from govern.config.task import Cut, Task
+from govern.data.subgroups import MISSING, GroupKey, band_names
 from govern.data.windows import SPANS, Window
 from govern.metrics.definitions.fairness import best_other, gap, parity
 from govern.metrics.evidence.group_stats import Evidence, GroupStats, pool
@@ -21,6 +21,8 @@ FEWEST_COUNTED = 10
 SMALL_GROUP = 20
 """A group with fewer than this many times `min_rows` in 16 windows may be pooled further back. A larger one that
 cannot be judged lacks something other than rows, and older windows must not speak for it."""
+PLENTY = 20
+"""Where this many were to be expected, fewer than a quarter of them is not chance."""
 LONGER_SPANS = 2
 """They stand in for spans that could not be tested, so they take nothing more from the budget."""
 
@@ -81,7 +83,21 @@ class Span:
 class NotJudged:
     """A span that has no figure fit to judge."""
 
+    windows: Windows
     reason: str
+
+
+def _is_cut_by(key: GroupKey, cuts: Sequence[Cut]) -> bool:
+    if [column for column, _ in key] != [cut.column for cut in cuts]:
+        return False
+    values = (value for _, value in key)
+    return all(
+        not cut.edges or value in (*band_names(cut.edges), MISSING) for cut, value in zip(cuts, values, strict=True)
+    )
+
+
+def _of_rule(rule: Rule, keys: Collection[GroupKey]) -> list[GroupKey]:
+    return [key for cuts in rule.for_each for key in keys if _is_cut_by(key, cuts)]
 
 
 class History:
@@ -128,17 +144,7 @@ class History:
         if not rule.for_each:
             return [()]
         recent = self.windows if rule.metric == "rows" else [self.latest]
-        keys = dict.fromkeys(key for seen in reversed(recent) for key in seen.evidence)
-        return [
-            key
-            for cuts in rule.for_each
-            for key in keys
-            if [column for column, _ in key] == [cut.column for cut in cuts]
-            and all(
-                not cut.edges or value in (*band_names(cut.edges), "(missing)")
-                for cut, (_, value) in zip(cuts, key, strict=True)
-            )
-        ]
+        return _of_rule(rule, dict.fromkeys(key for window in reversed(recent) for key in window.evidence))
 
     def group(self, key: GroupKey, windows: Windows) -> Group:
         if (key, windows) not in self._groups:
@@ -197,7 +203,41 @@ class History:
         try:
             return self._limited(rule, key, about, own, tail)
         except Undefined as why:
-            return NotJudged(str(why))
+            return NotJudged(windows, str(why))
+
+    def _counts(self, rule: Rule, key: GroupKey, about: str | None, windows: Windows) -> tuple[int, int, int]:
+        """The group's rows, its events, and the rows that the rule's figure counts."""
+        group, classes = self.group(key, windows), self.version.task.classes
+        sample = group.tally.samples[classes.index(about) if about in classes else 0]
+        events = sample.events.n if rule.needs_outcomes else 0
+        try:
+            return sample.n, events, METRICS[rule.metric].estimate(group, about).n
+        except Undefined:
+            return sample.n, events, 0
+
+    def dried_up(self, rule: Rule, key: GroupKey, about: str | None, recent: NotJudged, longer: Span) -> bool:
+        """Whether the recent windows lack what the older ones had plenty of, as when a feed of events stops."""
+        rows, *counts = self._counts(rule, key, about, recent.windows)
+        all_rows, *all_counts = self._counts(rule, key, about, longer.windows)
+        expected = [count * rows / all_rows for count in all_counts]
+        return any(usual >= PLENTY and count < usual / 4 for count, usual in zip(counts, expected, strict=True))
+
+    def vanished(self, rule: Rule) -> list[GroupKey]:
+        """Groups that a recent window had enough rows of, and the latest has none of."""
+        if not rule.for_each or self.latest.obstacle(rule):
+            return []
+        gone = {
+            key: None
+            for window in self.windows
+            for key in window.evidence.keys() - self.latest.evidence.keys()
+            if window.evidence[key].samples[0].n >= rule.min_rows
+        }
+        return _of_rule(rule, sorted(gone))
+
+    def is_blank(self, key: GroupKey) -> bool:
+        """Whether the group is all the rows, for lack of any value in its column."""
+        evidence = self.latest.evidence
+        return any(value == MISSING for _, value in key) and evidence[key].samples[0].n == evidence[()].samples[0].n
 
     def below_minimum(self, rule: Rule, key: GroupKey, about: str | None, start: datetime | None) -> Span | None:
         """A group's pooled figure, though it lacks the rule's minimum of evidence."""
@@ -217,7 +257,7 @@ class History:
             try:
                 self._own[index] = self._measured(rule, key, about, windows)
             except Undefined as why:
-                self._own[index] = NotJudged(str(why))
+                self._own[index] = NotJudged(windows, str(why))
         return self._own[index]
 
     def _measured(self, rule: Rule, key: GroupKey, about: str | None, windows: Windows) -> Span:

@@ -41,7 +41,8 @@ def judge_latest(policy: Policy, history: History, before: Sequence[Verdict]) ->
             for (name, key, about), old in earlier.items()
             if name == rule.name and (old.harm is not None or (old.fresh_from or oldest) > oldest)
         ]
-        for key, about in dict.fromkeys([*subjects, *remembered]) or [((), None)]:
+        vanished = [(key, about) for key in history.vanished(rule) for about in history.subjects(rule, key)]
+        for key, about in dict.fromkeys([*subjects, *remembered, *vanished]) or [((), None)]:
             blank = Verdict(rule.name, key, about, "unknown")
             verdicts.append(_verdict(history, rule, earlier.get(blank.subject, blank), tail))
     return verdicts
@@ -78,15 +79,21 @@ def _verdict(history: History, rule: Rule, old: Verdict, tail: float) -> Verdict
         return _foreseen(latest, rule, replace(blank, reason=obstacle))
     if not rule.is_fact and (not rows or (rule.for_each and not key)):
         return replace(blank, reason="no rows")
+    if rows and history.is_blank(key):
+        return replace(blank, reason="no row has a value in that column")
     tried = history.spans(rule, key, old.feature, old.fresh_from, tail)
     spans = [span for span in tried if isinstance(span, Span)]
     reasons = [span.reason for span in tried if isinstance(span, NotJudged)]
     if not spans:
         return _too_small(history, rule, replace(blank, reason=reasons[-1]))
     verdict = _judged(rule, blank, spans, tail)
-    # A trickle of new rows must not pass on the strength of older windows.
-    trickle = isinstance(tried[0], NotJudged) and 4 * rows * len(spans[0].windows) < spans[0].rows
-    if not trickle or verdict.status == "breach" or verdict.streak:
+    too_short = tried[: tried.index(spans[0])]
+    if not too_short or verdict.status == "breach" or verdict.streak:
+        return verdict
+    # A trickle of new rows, or of new events, must not pass on the strength of older windows.
+    assert isinstance(too_short[-1], NotJudged)
+    trickle = 4 * rows * len(spans[0].windows) < spans[0].rows
+    if not trickle and not history.dried_up(rule, key, old.feature, too_short[-1], spans[0]):
         return verdict
     if key and verdict.status == "watch" and old.harm is None:
         return replace(verdict, tentative=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Protocol
 
+from govern.data.subgroups import describe
 from govern.data.windows import Window
 from govern.policy.schema import Rule
 from govern.policy.verdicts import Status, Verdict, rule_status
@@ -40,6 +41,8 @@ class RuleState:
     unjudged: int = 0
     """How many windows with rows should have been judged, since the last that could be."""
     why_unjudged: str | None = None
+    last_judged: str | None = None
+    """The name of the verdicts' window, where later ones could not be judged."""
 
     @property
     def breaches(self) -> list[Verdict]:
@@ -66,7 +69,7 @@ def _onset(rule: Rule, newest_first: Sequence[Judged]) -> datetime | None:
 
 
 def rule_state(rule: Rule, windows: Sequence[Judged], latest_final: Window | None = None) -> RuleState:
-    """`windows` are one version's, oldest first. `latest_final` is the latest final window of any version."""
+    """`windows` are one version's, oldest first. It must have scored in `latest_final` or since."""
     if not windows:
         return _unknown(rule, "this version has scored no closed window yet")
     foreseen = [verdict for verdict in _of(rule, windows[-1]) if verdict.estimated]
@@ -83,13 +86,25 @@ def rule_state(rule: Rule, windows: Sequence[Judged], latest_final: Window | Non
     if not verdicts:
         return _unknown(rule, "no window has been judged under it yet")
     if status != "breach" and latest_final and due[0].window < latest_final:
-        return _unknown(rule, f"this version scored nothing in {latest_final.name}, the latest window that is final")
+        return _unknown(rule, f"this version scored nothing in {latest_final.name} or in any final window since")
     if status == "pass" and foreseen:
         return RuleState(rule.name, "watch", foreseen, windows[-1].seq)
     unjudged = [each for each in due[:blind] if not each.empty and _of(rule, each)]
-    reasons = [verdict.reason for window in unjudged[:1] for verdict in _of(rule, window) if verdict.reason]
+    why = _why_unjudged(_of(rule, unjudged[0])) if unjudged else None
     since = _onset(rule, due[at:]) if status == "breach" else None
-    return RuleState(rule.name, status, verdicts, due[at].seq, since, len(unjudged), reasons[0] if reasons else None)
+    last_judged = due[at].window.name if at else None
+    return RuleState(rule.name, status, verdicts, due[at].seq, since, len(unjudged), why, last_judged)
+
+
+def _why_unjudged(verdicts: Sequence[Verdict]) -> str | None:
+    """Where other groups could be judged, it is for want of one that was in breach."""
+    for verdict in verdicts:
+        if verdict.subgroup and verdict.harm is not None and verdict.reason == "no rows":
+            return (
+                f"{describe(verdict.subgroup)} was in breach, and has no rows now. "
+                "If the group is gone or renamed, `govern restate` the windows since"
+            )
+    return next((verdict.reason for verdict in verdicts if verdict.reason), None)
 
 
 def staleness_state(rule: Rule, days: float, newest: datetime) -> RuleState:

@@ -72,8 +72,11 @@ def subject_text(rule: Rule, verdict: Verdict) -> str:
     return metric.title + about + (f" for {describe(verdict.subgroup)}" if verdict.subgroup else "")
 
 
-def sentence(rule: Rule, verdict: Verdict, period: str) -> str:
-    """`Over the last 4 weeks, recall for region = north was 52% (45 to 59), below 60%.`"""
+def sentence(rule: Rule, verdict: Verdict, period: str, last_judged: str | None = None) -> str:
+    """`Over the last 4 weeks, recall for region = north was 52% (45 to 59), below 60%.`
+
+    `last_judged` names the verdict's window, where later ones could not be judged.
+    """
     subject, limit = subject_text(rule, verdict), rule.limit
     if verdict.value is None:
         return f"{subject[0].upper()}{subject[1:]} cannot be judged: {verdict.reason}."
@@ -92,9 +95,14 @@ def sentence(rule: Rule, verdict: Verdict, period: str) -> str:
         return f"The newest prediction is {value} days old, {side}."
     when = f"Over the last {verdict.windows} {period}s" if verdict.windows > 1 else f"In the latest {period}"
     if rule.needs_outcomes and not verdict.estimated:
-        when += " with final outcomes" + f", among rows where {verdict.population}" * bool(verdict.population)
+        when += " with final outcomes"
+    if last_judged:
+        when = f"When it could last be judged ({last_judged})"
+    if verdict.population and not verdict.estimated:
+        when += f", among rows where {verdict.population}"
     verb = "is estimated at" if verdict.estimated else "was"
-    return f"{when}, {subject} {verb} {value}, {side}" + (f" ({verdict.reason})." if verdict.reason else ".")
+    note = f" ({verdict.reason})" if verdict.reason else ""
+    return f"{when}, {subject} {verb} {value}, {side}{note}."
 
 
 def most_telling(rule: Rule, verdicts: Sequence[Verdict]) -> list[Verdict]:

@@ -83,6 +83,13 @@ class Section:
     def summary(self, revision: Revision) -> blobs.WindowSummary:
         return self.session.get(self.model, blobs.SUMMARY, revision.part.summary)
 
+    def _last_judged(self, rule: Rule, said: RuleSummary) -> str | None:
+        due = [each.window for each in self.windows if each.final or not rule.needs_outcomes]
+        if said.revision is None or not due:
+            return None
+        window = self.monitor.revisions[said.revision].window
+        return window.name if window < due[-1] else None
+
     def _line(self, rule: Rule, said: RuleSummary) -> RuleLine:
         if said.revision is None:
             verdicts = [Verdict(rule.name, (), None, said.status, said.days, said.days, said.days, reason=said.reason)]
@@ -92,7 +99,7 @@ class Section:
         shown = rule_wording.most_telling(rule, visible(verdicts, self.smallest))
         text = "Its groups are too small to show."
         if shown:
-            text = rule_wording.sentence(rule, shown[0], self.period)
+            text = rule_wording.sentence(rule, shown[0], self.period, self._last_judged(rule, said))
             if said.status in ("watch", "breach") and shown[0].status != said.status:
                 text = "A group that is too small to show is beyond the limit."
             elif said.status == "unknown" and shown[0].tentative:

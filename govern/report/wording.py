@@ -25,8 +25,20 @@ def _signers_needed(lists: list[list[str]]) -> str:
     return ", and by ".join(dict.fromkeys(" or ".join(names) for names in lists))
 
 
+def _nobody_else(record: ModelRecord, requester: str) -> str:
+    """Whoever asks for a repair may not approve it."""
+    if not any(all(map(Actor(requester).is_named, names)) for names in authority.approver_lists(record)):
+        return ""
+    return f" {requester} asked for it, and is the only one who could approve it: someone else must ask for it again."
+
+
 def waiting_text(record: ModelRecord) -> str:
-    lists = authority.approver_lists(record)
+    requester = record.waiting.submitted_by if record.waiting else ""
+    if stuck := _nobody_else(record, requester):
+        return stuck.strip()
+    lists = [
+        [name for name in names if not Actor(requester).is_named(name)] for names in authority.approver_lists(record)
+    ]
     return f"It waits for approval by {_signers_needed(lists)}." if lists else "It waits for approval."
 
 
@@ -82,8 +94,11 @@ def _step_text(state: ModelState, step: Step) -> str:
         case "settle the alias":
             return alias_advice(record)
         case "review the challenger":
+            stuck = _nobody_else(record, record.challengers[step.version or ""].submitted_by)
             signed = _countersignature(record, "approve", step.version or "", state.at)
-            return f"Review version {step.version}, a repair that passed its tests and waits for approval.{signed}"
+            return (
+                f"Review version {step.version}, a repair that passed its tests and waits for approval.{signed}{stuck}"
+            )
         case "decide on the edit":
             return f"Accept the edit in finding {number}, or ask {owner} to take it back."
         case "await the edit":
@@ -173,7 +188,7 @@ def _monitor_text(state: ModelState, monitor: MonitorState) -> str:
     if run and state.at < run.started_utc:
         said.append(f"This is a replay, made on {run.started_utc:%Y-%m-%d}.")
     if run and run.paused:
-        said.append("Scoring is paused, as declared, so these are the verdicts from before the pause.")
+        said.append("A declared pause is on, so no predictions are expected.")
     return " ".join(said)
 
 
@@ -247,7 +262,7 @@ def answer(record: ModelRecord, entry: Entry) -> str:
         case e.WaiverEnded(finding=number):
             return f"The waiver of finding {number} has ended."
         case e.RepairRequested(finding=number):
-            return f"The next `govern run` builds a repair for finding {number}."
+            return f"The next `govern run` builds a repair for finding {number}.{_nobody_else(record, entry.actor)}"
         case e.EditAccepted():
             return "The edit is accepted, and applies from the next `govern run`."
         case e.Restated():

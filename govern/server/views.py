@@ -107,7 +107,7 @@ class Views:
         actor = self.access.actor(fields.get("name"))
         # Asking for a repair decides nothing, so it takes the right to edit the model and not an approver.
         approvers = [] if fields.get("action") == "repair" else authority.approvers(record)
-        if fields.get("action") in ("retire", "reinstate") and approvers:
+        if fields.get("action") in ("retire", "reinstate"):
             approvers = [name for monitor in record.monitors.values() for name in monitor.approvers]
         if why := self.access.barred(record.model, approvers):
             raise NotAllowed(why)

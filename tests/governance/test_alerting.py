@@ -85,3 +85,11 @@ def test_the_starters_backtest_tells_its_one_harm_once(tmp_path):
     govern("init", tmp_path)
     alerts = govern("backtest", "--json", "--project", tmp_path).monitor["alerts"]
     assert [each["kind"] for each in alerts if each["kind"] not in ("reminder", "worsened")] == ["opened"]
+
+
+def test_a_repair_that_comes_with_a_reminder_is_told_in_full():
+    reminder, repair = (
+        Alert("reminder", "m", "1", "Rule", "", "", 1),
+        Alert("repair", "m", "2", "Rule", "Built.", "", 1),
+    )
+    assert [item.doing.strip() for item in compose([reminder, repair]).items] == ["Built."]

@@ -155,3 +155,29 @@ def test_a_deleted_alias_is_a_breach_until_a_decision_restores_it(world, command
     assert (world.run(1).code, world.agreed()) == (1, "breach")
     assert [world.decide(command).code for _ in range(2)] == [0, 0]
     assert (world.champion(), world.agreed(), world.run(1).code) == ("1", "pass", 0)
+
+
+def test_two_monitors_that_see_one_harm_build_one_repair_and_each_approver_is_told_their_part(world):
+    with_ops(world.policy(RECALIBRATED, approvers=["olga"]), RECALIBRATED, approvers=["bob"]).add(1, 2, shift=0.9).run(
+        2
+    )
+    assert world.versions() == ["1", "2"]
+    assert "so olga must approve it first" in world.decide("approve", by="bob").err
+
+
+def test_the_only_approver_is_told_that_she_cannot_approve_what_she_asks_for(world):
+    world.policy(CALIBRATED, approvers=["olga"]).add(1, 2, shift=0.9).run(2)
+    assert "someone else must ask" in world.decide("repair").out
+    assert "someone else must ask" in world.run(2).model["advice"]
+
+
+def test_approve_asks_which_when_the_alias_has_moved_and_a_repair_waits(waiting):
+    waiting.register().services.registry.set_alias("churn", "champion", "3")
+    assert "--version" in waiting.decide("approve").err
+    assert (waiting.decide("approve", "--version", "3").code, waiting.champion()) == (0, "3")
+
+
+def test_retiring_the_monitor_that_names_the_approvers_leaves_them_in_charge(waiting):
+    with_ops(waiting, CALIBRATED).run(2)
+    waiting.decide("retire", "main")
+    assert "not an approver" in waiting.decide("retire", "ops", by="bob").err

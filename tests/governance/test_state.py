@@ -149,3 +149,42 @@ def test_groups_of_eight_rows_a_year_are_judged_in_the_end(bare):
     result = bare.register().policy(CALIBRATED | {"for_each": "region"}).run(1)
     verdicts = result.monitor["windows"][-1]["verdicts"]
     assert result.code == 1 and min(each["windows"] for each in verdicts) > 16
+
+
+def test_a_harmed_version_that_rests_at_weekends_still_counts_on_monday(world):
+    def weekdays(rows):
+        second = (rows["at"].dt.dayofweek < 5) & (rows.index % 2 == 0)
+        return rows.assign(v=np.where(second, 2, 1), y=rows.y.mask(second, customers(1, len(rows), shift=1.5).y))
+
+    world.register().logging_versions().configure(window="day", outcomes_final_after="0 days", subgroups=[])
+    result = world.add(1, rows=12_000, edit=weekdays)("run", "--as-of", "2025-01-13", "--json")
+    assert (result.code, result.model["live_versions"]) == (1, ["1", "2"])
+
+
+def test_a_declared_weekend_is_not_bad_data(world):
+    world.configure(window="day", outcomes_final_after="0 days", pauses={"from": "Sat", "to": "Sunday"}, subgroups=[])
+    world.add(1, rows=12_000, edit=lambda rows: rows[rows["at"].dt.dayofweek < 5])
+    assert [world("run", "--as-of", day).code for day in ("2025-01-06", "2025-01-07")] == [0, 0] and not world.news()
+
+
+def test_a_schedule_that_hardly_runs_does_not_keep_a_model_green(world, today):
+    world.configure(schedule="0 6 1 1 *").add(1).run_on(1, today)
+    today("2025-04-20")
+    assert world("status").code == 4
+
+
+def test_the_breach_of_a_renamed_group_is_dated_truly_and_ends_when_restated(world):
+    def renamed(rows):
+        return rows.assign(region=rows.region.replace("west", "coast"))
+
+    def harmed(rows):
+        return rows.assign(y=rows.y.mask(rows.region == "west", customers(1, shift=1.5).y))
+
+    world.policy(CALIBRATED | {"for_each": "region", "between": [0.6, 1.5]}).add(1, edit=harmed).run(1)
+    assert world.add(2, 3, 4, edit=renamed).run(4).code == 1
+    for text in (world("status").text, world.description()):
+        assert (
+            "When it could last be judged (Jan 2025)" in text and "region = west was in breach, and has no rows" in text
+        )
+    world.decide("restate", "--from", "2025-02-01")
+    assert (world.run(4).code, world.status().findings[0]) == (0, ("breach", "edited"))

@@ -222,3 +222,21 @@ def test_small_groups_are_pooled_as_far_back_as_it_takes(caught, status):
 
 def test_old_windows_do_not_speak_for_a_large_group_that_has_stopped_having_events():
     assert window_status(verdicts(RECALL, recall(70), *[{"tn": 1000}] * 17)) == "unknown"
+
+
+def test_a_feed_of_events_that_stops_does_not_pass_on_older_windows():
+    assert statuses(RECALL, recall(70), recall(70), *[{"fp": 170, "tn": 1030}] * 5) == ["pass"] * 2 + ["unknown"] * 5
+    never_flagged = {"fn": 100, "tn": 1100}
+    assert statuses({"metric": "precision", "at_least": "30%"}, recall(70), never_flagged) == ["pass", "unknown"]
+
+
+def test_a_column_that_goes_blank_does_not_pass_as_one_group():
+    rule, blank = RECALL | {"for_each": "region"}, regions(**{"(missing)": recall(140, 200)})
+    assert statuses(rule, regions(north=recall(70), south=recall(70)), blank) == ["pass", "unknown"]
+
+
+def test_a_group_that_vanishes_is_counted_as_not_judged():
+    judged = verdicts(
+        RECALL | {"for_each": "region"}, regions(north=recall(70), south=recall(70)), regions(north=recall(70))
+    )
+    assert [(each.subgroup[0][1], each.status) for each in judged] == [("north", "pass"), ("south", "unknown")]

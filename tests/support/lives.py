@@ -63,6 +63,7 @@ class ModelLife(RuleBasedStateMachine):
         write_yaml(self.world.folder / "ops.yaml", {"rules": [RANKS | {"at_least": 0.6}]})
         self.serving = "1"
         self.write_settings()
+        self.a_month(False, "champion", True)
         self.a_month(harmed, "champion", False)
 
     def write_settings(self):
@@ -144,7 +145,6 @@ class ModelLife(RuleBasedStateMachine):
         outcomes.to_csv(file, index=False)
         self.run()
 
-    @precondition(lambda self: self.month > 1)
     @rule(what=st.sampled_from(["scored", "outcomes", "most"]))
     def rotate(self, what):
         STEPS["rotation"] += 1
@@ -190,6 +190,7 @@ class ModelLife(RuleBasedStateMachine):
 
     # Runs that do not happen
 
+    @precondition(lambda self: not self.failed)
     @rule()
     def a_failed_run(self):
         STEPS["failed run"] += 1
@@ -200,6 +201,7 @@ class ModelLife(RuleBasedStateMachine):
         log.rename(self.world.folder / "scored")
         self.failed, self.mlflow_is_stale = True, False
 
+    @precondition(lambda self: not self.failed)
     @rule()
     def nobody_runs_it(self):
         STEPS["missed runs"] += 1
@@ -214,6 +216,13 @@ class ModelLife(RuleBasedStateMachine):
         record = self.world.record()
         earlier = [each.version for each in record.promotions if each.version != record.champion]
         self.decide(action, *(["--to", earlier[-1] if earlier else "1"] if action == "rollback" else []))
+
+    @precondition(lambda self: self.world.record().waiting)
+    @rule(harmed=st.booleans(), scorer=st.sampled_from(["champion", "former", "both"]))
+    def approve_and_roll_out(self, harmed, scorer):
+        self.decide("approve")
+        self.all_views_agree()
+        self.a_month(harmed, scorer, False)
 
     @precondition(lambda self: self.world.record().open_findings())
     @rule(action=st.sampled_from(["waive", "unwaive", "acknowledge"]), which=st.integers(0, 9))

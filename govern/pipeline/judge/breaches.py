@@ -38,7 +38,7 @@ class Breach:
 
 def breach_text(rule: Rule, state: RuleState, period: str) -> str:
     breaches = wording.most_telling(rule, state.breaches)
-    lines = [wording.sentence(rule, verdict, period) for verdict in breaches[:MOST_TOLD]]
+    lines = [wording.sentence(rule, verdict, period, state.last_judged) for verdict in breaches[:MOST_TOLD]]
     rest = [describe(each.subgroup) if each.subgroup else str(each.feature) for each in breaches[MOST_TOLD:]]
     if rest:
         others = " and others" if len(rest) > MOST_NAMED else ""
@@ -188,6 +188,9 @@ class Breaches:
             return said
         if not rule.action:
             return f"No repair is automatic here. {owner} decides what to do."
+        if self.record.waiting and self.record.waiting.monitor != self.monitor.name:
+            waiting = self.record.waiting
+            return f"Version {waiting.version}, a repair built under monitor {waiting.monitor}, waits for approval."
         ready = cooled_down(self.record, self.monitor.name, self.settings.policy, rule)
         when = (
             f"after its cooldown, on {ready:%Y-%m-%d}"

@@ -15,7 +15,7 @@ from govern.pipeline.log_reader import Newest
 from govern.pipeline.settings import MonitorSettings
 from govern.policy.rule_state import RuleState, rule_state, staleness_state
 
-DAY = timedelta(days=1)
+DAY, WEEK = timedelta(days=1), timedelta(days=7)
 
 
 @dataclass(frozen=True)
@@ -44,12 +44,13 @@ def summary(state: RuleState) -> e.RuleSummary:
 
 
 def presences(record: ModelRecord, monitor: MonitorRecord, as_of: datetime) -> dict[str, e.Presence]:
-    """Of the versions in the latest valid window, or in a quarantined one after it: bad data stops nobody scoring."""
-    recent: list[e.VersionMeasured] = []
-    for window in reversed(monitor.series()):
-        recent += [part for part in window.measured.versions if part.rows]
-        if window.valid:
-            break
+    """Of the versions in the latest valid window or week, and in quarantined windows since: bad data stops nobody
+    scoring, and neither does a weekend."""
+    series = monitor.series()
+    since = max((each.window.end for each in series if each.valid), default=datetime.min + WEEK) - WEEK
+    recent = [
+        part for each in reversed(series) if each.window.end > since for part in each.measured.versions if part.rows
+    ]
     last_scored = {part.version: part.last_scored for part in reversed(recent)}
     handovers = {}
     for promotion in record.promotions:
@@ -94,7 +95,8 @@ def standing(
     ]
     own = [each for each in closed if each.version == version]
     judged = [JudgedWindow(session, record.model, each) for each in own]
-    latest_final = max((each.window for each in closed if each.final), default=None)
+    final = [each.window for each in closed if each.final]
+    latest_final = min((each for each in final if each.end > final[-1].end - WEEK), default=None)
     rules = []
     for rule in settings.policy.rules:
         if rule.metric != "staleness":

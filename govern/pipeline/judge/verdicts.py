@@ -128,6 +128,8 @@ class VersionJudge:
                 verdicts = self._stored(revision)
                 continue
             before = self._carried(at, policies[at], policies[at - 1], verdicts) if at else []
+            if window.restated:  # it owes nothing to groups that it does not have
+                before = [each for each in before if each.subgroup in self._recent(at, policies[at]).evidence]
             verdicts = self._judge(at, policies[at], before)
             if revision and revision.judged.policy == policies[at] and window.window.start < self.monitor.latest_final:
                 verdicts = self._as_of_its_day(window, revision, verdicts)
