@@ -105,7 +105,7 @@ def monitoring(data: Path) -> Cases:
         return lambda: run(folder, 10)
 
     yield "govern run", first_run("plain")
-    yield "govern backtest", lambda: govern("backtest", "--project", data / "plain", "--as-of", "2026-01-12")
+    yield "govern backtest", lambda: govern("backtest", "--project", data / "plain", "--as-of", "2025-01-12")
     yield "govern audit export", lambda: govern("audit", "export", "--project", data / "plain", "--out", data / "pack")
     server = Postgres()
     try:

@@ -14,7 +14,7 @@ from scipy.special import expit
 CATEGORIES = {"sex": 2, "age_band": 5, "region": 8, "channel": 4, "product": 12, "branch": 40}
 NUMBERS = [f"x{at}" for at in range(14)]
 FEATURES, SUBGROUPS = [*NUMBERS, *CATEGORIES], ["sex", "age_band", "region"]
-EFFECTS, THRESHOLD, START = np.array([0.9, -0.7, 0.6, 0.4, -0.3, 0.2]), 0.2, pd.Timestamp("2026-01-01")
+EFFECTS, THRESHOLD, START = np.array([0.9, -0.7, 0.6, 0.4, -0.3, 0.2]), 0.2, pd.Timestamp("2025-01-01")
 
 
 def simulate(

@@ -13,13 +13,23 @@ from govern.errors import GovernError, InputError, ServiceError
 from govern.governance import promotions
 from govern.governance.authority import Actor, NotAllowed
 from govern.governance.decisions import Decider, Request, Verb
+from govern.governance.monitors import MonitorRecord
 from govern.governance.record import ModelRecord, fold, known_by
 from govern.governance.recorder import Services
 from govern.governance.state import ModelState, model_state
 from govern.integrations.registry import RegisteredModel
 from govern.pipeline.ownership import former_monitors, is_own_record
+from govern.pipeline.settings import declaration
 from govern.policy.schema import Action
 from govern.report import wording
+
+
+def _with_new_monitors(project: Project, services: Services, record: ModelRecord) -> ModelRecord:
+    """One that has just been written into govern.yaml counts as unrun, before any run has put it on the record."""
+    for name, monitor in project.settings.monitors.items():
+        if record.monitors and monitor.model == record.model and name not in record.monitors:
+            record.monitors[name] = MonitorRecord(name, declaration(project, name, services.registry))
+    return record
 
 
 def model_status(project: Project, services: Services, model: str, as_of: datetime | None = None) -> ModelState:
@@ -28,7 +38,7 @@ def model_status(project: Project, services: Services, model: str, as_of: dateti
     if not is_own_record(project, services, record):
         raise promotions.ForeignModel(model)
     if as_of is None:
-        return model_state(record, now())
+        return model_state(_with_new_monitors(project, services, record), now())
     zones = [each.timezone for each in project.settings.monitors.values() if each.model == model]
     zone = record.zone if record.monitors else zones[0]
     Clock.start(zone, as_of)

@@ -8,7 +8,7 @@ import typer
 
 from govern.cli.common import JsonOption, ProjectOption, app, open_project, print_json, say, working
 from govern.cli.decisions import By, ModelArgument, Reason, decide, one_model
-from govern.errors import InputError
+from govern.errors import DamagedLedger, InputError
 
 audit = typer.Typer(help="Verify the ledger, or export a pack for an auditor.", no_args_is_help=True)
 app.add_typer(audit, name="audit", rich_help_panel="Review")
@@ -51,13 +51,17 @@ def export(
         raise InputError(f"{out} is not an empty folder. Choose another with --out.")
     if start and end and end < start:
         raise InputError("--to is before --from.")
-    with working(), services.ledger.read() as session:
-        problems = checks.verify(services, [name]).problems
-        state = api.model_status(open_project(project), services, name)
-        if not state.champion:
-            raise InputError("This model has not been run yet, so there is nothing to export.")
-        period = Period(start or datetime.min, end + timedelta(days=1) if end else datetime.max)
-        write_pack(session, state, period, problems, out)
+    problems = checks.verify(services, [name]).problems
+    period = Period(start or datetime.min, end + timedelta(days=1) if end else datetime.max)
+    try:
+        with working(), services.ledger.read() as session:
+            state = api.model_status(open_project(project), services, name)
+            if not state.champion and not problems:
+                raise InputError("This model has not been run yet, so there is nothing to export.")
+            write_pack(session, state, period, problems, out)
+    except DamagedLedger:
+        say("\n".join([*problems, "Too much is missing from the ledger to write a whole pack."]))
+        raise typer.Exit(1) from None
     say("\n".join([*problems, f"Wrote the pack. Start at {out / 'index.html'}."]))
     raise typer.Exit(1 if problems else 0)
 

@@ -49,13 +49,13 @@ class Point:
 
 @dataclass(frozen=True)
 class Run:
-    """One to log. Its metrics show on `version` too."""
+    """One to log. Its metrics show on the logged model `model_id` too."""
 
     key: str
     name: str
     tags: Mapping[str, str]
     metrics: Sequence[Point] = ()
-    version: str | None = None
+    model_id: str | None = None
 
 
 @dataclass(frozen=True)
@@ -245,15 +245,15 @@ class Registry:
             runs = client.search_runs([self.experiment(model)], f"tags.`{tag}` = '{value}'", max_results=1)
         return LoggedRun.of(runs[0]) if runs else None
 
-    def _logged_model(self, model: str, version: str) -> str | None:
-        """None too where the version, or its logged model, has been deleted."""
-        registered = _unless_missing(lambda: self.client.get_model_version(model, version))
-        # ModelVersion.model_id is None over REST.
-        source = (registered.source or "") if registered else ""
-        if not source.startswith("models:/m-"):
-            return None
-        model_id = source.removeprefix("models:/")
-        return model_id if _unless_missing(lambda: self.client.get_logged_model(model_id)) else None
+    def logged_model(self, model: str, version: str) -> str | None:
+        """Its id. None too where the version, or its logged model, has been deleted. This fetches all its metrics."""
+        with self._calls() as client:
+            registered = _unless_missing(lambda: client.get_model_version(model, version))
+            # ModelVersion.model_id is None over REST.
+            source = (registered.source or "") if registered else ""
+            model_id = source.removeprefix("models:/")
+            exists = source.startswith("models:/m-") and _unless_missing(lambda: client.get_logged_model(model_id))
+        return model_id if exists else None
 
     def start_run(self, model: str, run: Run) -> LoggedRun:
         """Or find the one that an earlier attempt started."""
@@ -271,9 +271,7 @@ class Registry:
         """Log a run once, whatever became of earlier attempts."""
         logged = self.start_run(model, run)
         if not logged.finished:
-            with self._calls():
-                model_id = self._logged_model(model, run.version) if run.version and run.metrics else None
-            self.log_metrics(logged.id, run.metrics, model_id)
+            self.log_metrics(logged.id, run.metrics, run.model_id)
             if folder:
                 self.log_files(logged.id, folder)
             self.finish_run(logged.id)
@@ -329,7 +327,7 @@ class Registry:
         from mlflow.artifacts import download_artifacts
 
         with self._calls() as client:
-            logged = self._logged_model(model, version)
+            logged = self.logged_model(model, version)
             uri = (
                 client.get_logged_model(logged).artifact_location
                 if logged

@@ -74,6 +74,13 @@ def test_verify_covers_every_stored_value(world, said):
         file.write_bytes(whole)
 
 
+def test_a_pack_from_a_ledger_with_holes_says_what_is_missing(world, tmp_path):
+    world.add(1, shift=1).run(1)
+    sql(world, "DELETE FROM events WHERE kind = 'finding opened'")
+    result = world("audit", "export", "--out", tmp_path / "pack")
+    assert (result.code, "was removed" in result.out, "audit verify" in world("status").err) == (1, True, True)
+
+
 def test_no_view_reads_what_the_chain_does_not_cover(world):
     world.policy(RECALIBRATED).add(1, 2, shift=1).run(2)
     before = world.page(), world.page(""), world.page("report?monitor=churn/main&version=1"), world.status().json

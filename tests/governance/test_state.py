@@ -24,6 +24,7 @@ def test_the_status_is_the_worst_of_the_monitors_whichever_ran_last(world):
 def test_a_monitor_that_has_not_run_leaves_its_model_unknown(world):
     assert (with_ops(world).add(1).run(1, "main").code, world.agreed()) == (4, "unknown")
     assert (world.run(1, "ops").code, world.agreed()) == (0, "pass")
+    assert world.monitors(main={}, ops={"policy": "ops.yaml"}, third={})("status").code == 4
 
 
 def test_a_failed_run_shows_everywhere_until_one_finishes(world):

@@ -192,7 +192,7 @@ def test_from_the_alert_to_the_report_to_approval_in_four_clicks(site, browser):
     review.get_by_label("Reason").first.fill("The gate's result is sound")
     stale = visitor(browser, "olga")
     stale.goto(review.url)
-    review.get_by_role("button", name="Approve").click()
+    review.get_by_role("button", name="Approve").dblclick()
 
     expect(review.get_by_role("status")).to_contain_text("Version 2 is the champion", timeout=30_000)
     assert site.champion() == "2"
@@ -202,7 +202,10 @@ def test_from_the_alert_to_the_report_to_approval_in_four_clicks(site, browser):
     assert re.search(r"Approved by olga on .*result is sound", site.version(2).description)
 
     review.get_by_label("Reason").last.fill("Second thoughts")
-    review.get_by_role("button", name="Roll back to version 1").click()
+    busy = review.get_by_role("button", name="Roll back to version 1").evaluate(
+        "button => (button.click(), button.click(), button.form.getAttribute('aria-busy'))"
+    )
+    assert busy == "true"
     expect(review.get_by_role("status")).to_contain_text("Version 1 is the champion", timeout=30_000)
     stale.get_by_label("Reason").first.fill("From an old page")
     stale.get_by_role("button", name="Approve").click()

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +66,7 @@ class Runs:
 
     def __init__(self, services: Services, record: ModelRecord) -> None:
         self.services, self.registry, self.record, self.model = services, services.registry, record, record.model
+        self._logged_model = cache(partial(self.registry.logged_model, self.model))
         self.registry.restore_runs(self.model)
         with services.ledger.read() as session:
             self._remembered = session.cached(f"runs {self.model}", RunIndex) or RunIndex()
@@ -197,5 +199,5 @@ class Runs:
                 _write_snapshot(folder, figures, revision, newest)
             for at, (file, text) in enumerate(adopted.terms.policy_files):
                 (folder / (f"policy-extends-{at}-{file}" if at else "policy.yaml")).write_text(text, encoding="utf-8")
-            run = Run(judged.run_key, self._named(name, monitor), tags, points, judged.version)
+            run = Run(judged.run_key, self._named(name, monitor), tags, points, self._logged_model(judged.version))
             self.index.runs[run.key] = self.registry.log_run(self.model, run, folder)
