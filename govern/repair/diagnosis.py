@@ -57,10 +57,10 @@ class Sign:
         return self.clarity > CLEAR
 
 
-def _error(found: Estimate) -> float:
-    if found.bounds is None:
+def _error(estimate: Estimate) -> float:
+    if estimate.bounds is None:
         raise Undefined("no interval")
-    low, high = found.bounds(TAIL)
+    low, high = estimate.bounds(TAIL)
     return max((high - low) / 3.92, 1e-9)
 
 
@@ -77,7 +77,7 @@ def signs(
     sample: Sample, before: Sample | None, to_chance: Callable[[np.ndarray], np.ndarray] | None, group: Group
 ) -> dict[str, Sign]:
     """Of one class in one group: those that can be measured."""
-    found, known = {}, sample.known
+    by_kind, known = {}, sample.known
     chance = to_chance(known.score) if to_chance else known.score
     with suppress(Undefined):
         auc, error = ranking.roc_auc(known, group), 0.0
@@ -88,7 +88,7 @@ def signs(
                 error, standards = _error(earlier), [*standards, earlier.value]
         if standards:
             words = f"ROC-AUC is {auc.value:.2f} where {min(standards):.2f} was to be expected"
-            found["ranking"] = Sign(
+            by_kind["ranking"] = Sign(
                 "ranking", min(auc.value - min(standards), 0), math.hypot(_error(auc), error), words
             )
     if group.task.probabilities or to_chance:
@@ -98,7 +98,7 @@ def signs(
                 calibration.calibration_intercept(scored, group),
                 calibration.observed_to_expected(scored, group).value,
             )
-            found["level"] = Sign(
+            by_kind["level"] = Sign(
                 "level", level.value, _error(level), f"events are {times:.2f} times what the scores promise"
             )
         with suppress(Undefined):
@@ -106,21 +106,21 @@ def signs(
             words = (
                 f"the scores are too {'extreme' if slope.value < 1 else 'timid'} (calibration slope {slope.value:.2f})"
             )
-            found["slope"] = Sign("slope", slope.value - 1, _error(slope), words)
+            by_kind["slope"] = Sign("slope", slope.value - 1, _error(slope), words)
     with suppress(Undefined):
         rates = [decisions.prevalence(each, group) for each in (before, known) if each is not None]
         if len(rates) == 2 and all(0 < each.value < 1 for each in rates):
             error = math.hypot(*(_error(each) / (each.value * (1 - each.value)) for each in rates))
             words = f"the event rate went from {figure(rates[0].value, True)} to {figure(rates[1].value, True)}"
-            found["rate"] = Sign("rate", float(logit(rates[1].value) - logit(rates[0].value)), error, words)
-    return found
+            by_kind["rate"] = Sign("rate", float(logit(rates[1].value) - logit(rates[0].value)), error, words)
+    return by_kind
 
 
-def _cause(found: dict[str, Sign]) -> tuple[Cause, list[Sign]] | None:
-    clear = {kind: sign for kind, sign in found.items() if sign.clear}
+def _cause(by_kind: dict[str, Sign]) -> tuple[Cause, list[Sign]] | None:
+    clear = {kind: sign for kind, sign in by_kind.items() if sign.clear}
     if "ranking" in clear:
         return "lost ranking", [clear["ranking"]]
-    level, rate = clear.get("level"), found.get("rate")
+    level, rate = clear.get("level"), by_kind.get("rate")
     if "slope" in clear and not (
         level and rate and level.clarity > 4 * clear["slope"].clarity and rate.size / level.size > 0.4
     ):
@@ -177,8 +177,8 @@ def _drifted(group: Group) -> list[str]:
         return []
     for name in group.tally.bins:
         with suppress(Undefined):
-            found = psi(group, name)
-            lows[name] = found.bounds(1e-3)[0] if found.bounds else 0.0
+            estimate = psi(group, name)
+            lows[name] = estimate.bounds(1e-3)[0] if estimate.bounds else 0.0
     return [name for name in sorted(lows, key=lambda name: -lows[name]) if lows[name] > 0.02]
 
 
@@ -189,9 +189,9 @@ def _segment(
     kinds = defaultdict(list)
     for key in filter(None, evidence):
         kinds[tuple(column for column, _ in key)].append(key)
-    found = {key: of(evidence[key].samples[at], key) for keys in kinds.values() if len(keys) > 1 for key in keys}
+    by_group = {key: of(evidence[key].samples[at], key) for keys in kinds.values() if len(keys) > 1 for key in keys}
     suspects = [
-        (key, sign) for key, own in found.items() for sign in own.values() if sign.clear and sign.kind != "rate"
+        (key, sign) for key, own in by_group.items() for sign in own.values() if sign.clear and sign.kind != "rate"
     ]
     best = None
     for key, sign in sorted(suspects, key=lambda each: -each[1].clarity)[:20]:
@@ -203,7 +203,7 @@ def _segment(
             and (apart := abs(sign.size - rest.size) / math.hypot(sign.error, rest.error)) > CLEAR + 0.5
         ):
             best = max(best or (0.0, key), (apart, key))
-    return (best[1], found[best[1]]) if best else None
+    return (best[1], by_group[best[1]]) if best else None
 
 
 def diagnose(
@@ -237,14 +237,14 @@ def diagnose(
             return signs(sample, before[key].samples[at] if key in before else None, to_chance, group)
 
         key, own = _segment(evidence, of, at) or ((), of(group.sample if not at else evidence[()].samples[at], ()))
-        if found := _cause(own):
+        if cause := _cause(own):
             where = f"in one segment, {describe(key)}" if key else "everywhere"
-            intact = "" if found[0] == "lost ranking" else ", with the ranking intact"
+            intact = "" if cause[0] == "lost ranking" else ", with the ranking intact"
             of_class = f"for class {name}, " if name else ""
-            told = ", and ".join(sign.words for sign in found[1])
-            text = f"The evidence points to {found[0]} {where}{intact}: {of_class}{told}."
-            strength = found[1][-1].clarity + 1e6 * (found[0] == "lost ranking")
-            candidates.append((strength, Diagnosis(found[0], describe(key) if key else None, text)))
+            told = ", and ".join(sign.words for sign in cause[1])
+            text = f"The evidence points to {cause[0]} {where}{intact}: {of_class}{told}."
+            strength = cause[1][-1].clarity + 1e6 * (cause[0] == "lost ranking")
+            candidates.append((strength, Diagnosis(cause[0], describe(key) if key else None, text)))
     if candidates:
         return max(candidates, key=lambda each: each[0])[1]
     if drifted := _drifted(group):
