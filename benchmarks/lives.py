@@ -1,49 +1,67 @@
-"""Random lives of a model on simulated data, through the tests' state machine. It stops at the first false view."""
+"""Random lives of a model on simulated data, through the tests' state machine. It stops at the first false view.
+
+Charts and Evidently's snapshots are left out, since nothing here checks them and they take nearly half the time.
+"""
 
 import argparse
+import multiprocessing
+import os
 import sys
 import tempfile
 from collections import Counter
+from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from benchmarks.common import HERE, in_parallel, print_table
+from benchmarks.common import HERE, print_table
 from govern.integrations.registry import Registry
+from govern.report.pages import SectionReport
 
 sys.path.insert(0, str(HERE.parent / "tests" / "support"))
 from lives import STEPS, life
 
-AT_A_TIME = 20
+FOR_EACH_SEED = 10
 
 
-def live(job: tuple[int, int]) -> Counter:
-    number, steps = job
+def live(blank_store: Path, steps: int, number: int) -> Counter:
     STEPS.clear()
-    with tempfile.TemporaryDirectory() as scratch:
-        Registry(f"sqlite:///{scratch}/blank.db").client.search_registered_models()
-        chosen = settings(
-            max_examples=AT_A_TIME,
-            stateful_step_count=steps,
-            deadline=None,
-            database=None,
-            phases=[Phase.generate],
-            suppress_health_check=list(HealthCheck),
-        )
-        run_state_machine_as_test(seed(number)(life(Path(scratch, "blank.db"))), settings=chosen)
-    print(f"Seed {number} held.", file=sys.stderr, flush=True)
+    chosen = settings(
+        max_examples=FOR_EACH_SEED,
+        stateful_step_count=steps,
+        deadline=None,
+        database=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+    with (
+        patch.multiple(SectionReport, final=None, latest=None, trends=[], data_trends=[]),
+        patch("govern.report.charts.reliability", return_value={"title": "", "caption": "", "svg": ""}),
+        patch("govern.pipeline.publish.runs._write_snapshot"),
+    ):
+        run_state_machine_as_test(seed(number)(life(blank_store)), settings=chosen)
     return Counter(STEPS)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lives", type=int, default=500)
-    parser.add_argument("--steps", type=int, default=12)
+    parser.add_argument("--steps", type=int, default=8, help="At most, after the first two months.")
     parser.add_argument("--seed", type=int, default=100)
     arguments = parser.parse_args()
-    jobs = [(arguments.seed + at, arguments.steps) for at in range(-(-arguments.lives // AT_A_TIME))]
-    print_table(["What", "Times"], sorted(sum(in_parallel(live, jobs), Counter()).items()))
+    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    total = Counter()
+    with tempfile.TemporaryDirectory() as scratch, multiprocessing.get_context("spawn").Pool() as pool:
+        Registry(f"sqlite:///{scratch}/blank.db").client.search_registered_models()
+        seeds = range(arguments.seed, arguments.seed + arguments.lives)
+        for counts in pool.imap_unordered(partial(live, Path(scratch, "blank.db"), arguments.steps), seeds):
+            total += counts
+            print(f"{total['lives']} lives have held.", file=sys.stderr, flush=True)
+            if total["lives"] >= arguments.lives:
+                break
+    print_table(["What", "Times"], sorted(total.items()))
 
 
 if __name__ == "__main__":
