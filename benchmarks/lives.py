@@ -4,6 +4,8 @@ Charts and Evidently's snapshots are left out, since nothing here checks them an
 """
 
 import argparse
+import itertools
+import math
 import multiprocessing
 import os
 import sys
@@ -55,12 +57,12 @@ def main() -> None:
     total = Counter()
     with tempfile.TemporaryDirectory() as scratch, multiprocessing.get_context("spawn").Pool() as pool:
         Registry(f"sqlite:///{scratch}/blank.db").client.search_registered_models()
-        seeds = range(arguments.seed, arguments.seed + arguments.lives)
-        for counts in pool.imap_unordered(partial(live, Path(scratch, "blank.db"), arguments.steps), seeds):
-            total += counts
-            print(f"{total['lives']} lives have held.", file=sys.stderr, flush=True)
-            if total["lives"] >= arguments.lives:
-                break
+        work, seeds = partial(live, Path(scratch, "blank.db"), arguments.steps), itertools.count(arguments.seed)
+        # In rounds, since a worker that is told to stop in the middle of a life takes that for a failed command.
+        while (left := arguments.lives - total["lives"]) > 0:
+            for counts in pool.imap_unordered(work, itertools.islice(seeds, math.ceil(left / FOR_EACH_SEED))):
+                total += counts
+                print(f"{total['lives']} lives have held.", file=sys.stderr, flush=True)
     print_table(["What", "Times"], sorted(total.items()))
 
 
