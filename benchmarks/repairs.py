@@ -20,8 +20,10 @@ from benchmarks.common import DATA, HERE, in_parallel, print_table, rows_of
 from govern.backtest import backtest
 from govern.config.project import Monitor, load_project
 from govern.config.starters import starters
+from govern.data.inputs import Sources
 from govern.data.log import ScoringLog
 from govern.data.rows import Rows
+from govern.data.sources import origin_of
 from govern.data.windows import Window
 from govern.metrics.evidence.group_stats import GroupStats
 from govern.metrics.evidence.grouping import tallies
@@ -187,8 +189,8 @@ def speed() -> None:
     for action, size in (("recalibrate", 1_000_000), ("retrain", 100_000)):
         frame = workload.simulate(np.random.default_rng(0), size)
         frame["score"] = expit(logit(frame.score) - 0.6)
-        log = ScoringLog(monitor.model_copy(update={"window": None}), frame)
-        case = case_of(log.rows(log.windows()[0]), 60, policy, monitor)
+        log = ScoringLog(monitor.model_copy(update={"window": None}), Sources(origin_of(frame, monitor)))
+        case = case_of(log.sound(log.windows()[0]), 60, policy, monitor)
         if action == "retrain":
             first = candidates.fit(
                 candidates.pipeline(candidates.CANDIDATES[0], frame[workload.FEATURES]),

@@ -1,7 +1,7 @@
 # Build from the repository's root: docker build -f docker/Dockerfile .
 FROM python:3.11-slim
 COPY . /source
-RUN pip install --no-cache-dir --constraint /source/requirements.txt "/source[postgres,xlsx,dask]" aiosmtpd \
+RUN pip install --no-cache-dir --constraint /source/requirements.txt "/source[postgres,xlsx,dask,delta,iceberg]" aiosmtpd \
     && mkdir /opt/govern /data /project \
     && cp /source/flows/deploy.py /source/docker/*.sh /opt/govern \
     && rm -r /source \

@@ -1,10 +1,10 @@
-# A Great Expectations suite, run on each window after the built-in checks (rows present, ids unique, scores in
-# range, known labels). A failure quarantines the window, unless its severity is `warning`.
+# A Great Expectations suite, run on every row of each window, beside the built-in checks (ids, scores, labels).
+# A failure quarantines the window, unless its severity is `warning`. `mostly` lets a few rows fail.
 # `score`, `outcome`, `id` and `time` stand for the columns that govern.yaml gives those roles.
 name: baseline
 expectations:
   - type: expect_column_values_to_not_be_null
-    kwargs: {column: score}
+    kwargs: {column: score, mostly: 0.995}
 
   - type: expect_column_unique_value_count_to_be_between
     description: the scorer is not stuck on one value

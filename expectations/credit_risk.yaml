@@ -3,7 +3,7 @@ name: credit_risk
 expectations:
   - type: expect_column_values_to_be_between
     description: no probability of default is exactly 0 or 1
-    kwargs: {column: score, min_value: 0, max_value: 1, strict_min: true, strict_max: true}
+    kwargs: {column: score, min_value: 0, max_value: 1, strict_min: true, strict_max: true, mostly: 0.995}
 
   - type: expect_column_mean_to_be_between
     description: the score is the chance of default, and not of repayment

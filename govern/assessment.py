@@ -1,34 +1,40 @@
 """Measure one file or data frame, with no project and no servers."""
 
+import logging
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from govern.config import limits
 from govern.config.task import Columns, Source, Task
 from govern.config.values import label
 from govern.config.yamlfile import parse_arguments
-from govern.data.checks import built_in, failure_text, failures
+from govern.data import feed, sql
+from govern.data.inputs import Sources
 from govern.data.log import ScoringLog
 from govern.data.parallel import each_window
 from govern.data.population import counted
 from govern.data.rows import Rows
-from govern.data.sources.delimited import plain
-from govern.data.sources.table import header_of
+from govern.data.sifting import Sifted
+from govern.data.sources import origin_of
+from govern.data.sources.names import Wanted, is_nested
+from govern.data.sources.protocol import Origin
+from govern.data.sources.table import open_table
+from govern.data.sources.where import Filtered
 from govern.data.subgroups import GroupKey, describe
 from govern.data.treatment import untreated
-from govern.data.windows import Window
+from govern.data.windows import Window, now, to_local
 from govern.errors import InputError, suggest
 from govern.metrics.definitions import money
 from govern.metrics.definitions.shift import stat_tests
 from govern.metrics.evidence.group_stats import Evidence
 from govern.metrics.evidence.grouping import default_threshold, tallies
-from govern.metrics.evidence.profile import profile
+from govern.metrics.evidence.profile import Profile, profile
 from govern.metrics.evidence.sample import Sample, Undefined
-from govern.metrics.measure import measure
+from govern.metrics.measure import measure, measure_without_outcomes
 from govern.metrics.registry import METRICS, Measurement
 from govern.metrics.stats import curves
 
@@ -38,6 +44,7 @@ if TYPE_CHECKING:
     from govern.report.window import WindowView
 
 ID_NAME = re.compile(r"(?i:(^|[_ ])(uu)?id$|^unnamed: )|[a-z]Id$")
+MOST_NOTES = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +54,10 @@ class Assessment:
     task: Task
     threshold: float | None
     measurements: list[Measurement] = field(repr=False)
+    set_aside: list[str] = field(repr=False)
+    """How many rows do not count, where and why."""
     _log: ScoringLog = field(repr=False)
-    _windows: dict[str | None, tuple[Window, list[Measurement], Evidence]] = field(repr=False)
+    _windows: dict[str | None, "MeasuredWindow"] = field(repr=False)
 
     def to_frame(self) -> "pd.DataFrame":
         """One row for each figure. `subgroup` is a dict, as in the JSON, and `group` the same in words."""
@@ -58,7 +67,8 @@ class Assessment:
         return frame.astype(dict.fromkeys(("value", "low", "high"), "Float64"))
 
     def to_dict(self) -> dict[str, Any]:
-        return {"threshold": self.threshold, "measurements": [each.to_dict() for each in self.measurements]}
+        measurements = [each.to_dict() for each in self.measurements]
+        return {"threshold": self.threshold, "measurements": measurements, "set_aside": self.set_aside}
 
     @cached_property
     def _index(self) -> dict[tuple[Any, ...], Measurement]:
@@ -114,8 +124,10 @@ class Assessment:
             raise InputError(f"no curve is named '{name}' for these settings. {suggest(name, kinds)}")
         if self.task.classes and of_class not in self.task.classes:
             raise InputError(f"give `of_class`. {suggest(of_class, self.task.classes)}")
-        period, _, _ = self._windows[self._window(window)]
-        rows = self._log.rows(period)
+        measured = self._windows[self._window(window)]
+        if not measured.evidence or not measured.evidence[()].samples[0].known.total:
+            return pd.DataFrame()
+        rows = untreated(counted(self._log.sound(measured.window), self.task, True), self.task)[0]
         for key, tally in tallies(rows, self.task, self.threshold, {}):
             if set(key) == set(_key(subgroup)) and tally.samples[0].known.total:
                 sample = tally.samples[self.task.classes.index(of_class) if of_class else 0]
@@ -129,9 +141,16 @@ class Assessment:
         from govern.report.window import WindowView
 
         return [
-            WindowView(window.name if name else "all rows", self.task, self.threshold, figures, evidence, smallest)
-            for name, (window, figures, evidence) in self._windows.items()
-            if evidence
+            WindowView(
+                each.window.name if name else "all rows",
+                self.task,
+                self.threshold,
+                each.figures,
+                each.evidence,
+                smallest,
+            )
+            for name, each in self._windows.items()
+            if each.evidence
         ]
 
     def to_html(self) -> str:
@@ -140,10 +159,9 @@ class Assessment:
 
         views = self.views()
         final = next((view for view in reversed(views) if view.labelled), views[-1])
-        source = self._log.predictions.label.rpartition(os.sep)[2]
-        return render(
-            "assessment.html", source=source, views=views, final=final, trends=list(assessment_trends(views[-60:]))
-        )
+        source = self._log.label.rpartition(os.sep)[2]
+        trends, notes = list(assessment_trends(views[-60:])), self.set_aside
+        return render("assessment.html", source=source, views=views, final=final, trends=trends, set_aside=notes)
 
     def _repr_html_(self) -> str:
         from html import escape
@@ -155,17 +173,25 @@ def _key(subgroup: Mapping[str, Any] | None) -> GroupKey:
     return tuple((column, label(value)) for column, value in (subgroup or {}).items())
 
 
-def _source(data: Any) -> Any:
-    return parse_arguments(Source, {"path": os.fspath(data)}) if isinstance(data, str | os.PathLike) else data
+def _origin(data: Any, task: Task, where: str | None = None, header: Any = None) -> Origin:
+    if isinstance(data, str | os.PathLike):
+        data = parse_arguments(Source, {"path": os.fspath(data), "header": header or ()})
+    origin = origin_of(data, task)
+    return Filtered(origin, where, task) if where else origin
 
 
-def _shared_columns(data: Any, reference: Any, columns: Mapping[str, Any]) -> list[str]:
-    """The features, when none are named: what both sources have, but for columns with a role and ids."""
+def _shared_columns(sources: Sources, columns: Mapping[str, Any]) -> list[str]:
+    """The features, when none are named: what both sources have, but for columns with a role, ids and nested data."""
+    assert sources.reference
     score = columns["score"]
     scores = [str(name) for name in score.values()] if isinstance(score, dict) else [str(score)]
-    roles = {plain(str(name)) for name in (*scores, *columns.values())}
-    in_reference = set(map(plain, header_of(reference, scores))) - roles
-    return [name for name in header_of(data, scores) if plain(name) in in_reference and not ID_NAME.search(name)]
+    roles = Wanted((*scores, *(str(name) for name in columns.values())))
+    db = sql.connect(sources, "UTC")
+    header = open_table(db, sources.predictions, scores).header
+    candidates = [name for name in header if name not in roles and not ID_NAME.search(name)]
+    reference = open_table(db, sources.reference, [*scores, *candidates])
+    flat = [name for name in candidates if not any(is_nested(each[name]) for each in reference.fragments)]
+    return [name for name in flat if name in reference]
 
 
 def _is_feature(rows: Rows, name: str) -> bool:
@@ -176,11 +202,42 @@ def _is_feature(rows: Rows, name: str) -> bool:
     return len(values) < max(len(rows) / 2, 3) and not re.match(r"\d+[-/.]\d+[-/.]\d+", str(values[0]))
 
 
-def _valid(rows: Rows, task: Task, place: Callable[[], str]) -> Rows:
-    checks = built_in(rows, task)
-    if failures(checks):
-        raise InputError(f"{place()}: {failure_text(checks)}.")
-    return rows
+def _valid(sifted: Sifted, label: str) -> Rows:
+    if not sifted.valid:
+        raise InputError(sifted.failure(label))
+    return sifted.rows
+
+
+def _set_aside(sifted: Sifted, what: str) -> list[str]:
+    return [f"{what}: {check.detail}." for check in sifted.checks if check.detail]
+
+
+@dataclass(frozen=True)
+class MeasuredWindow:
+    window: Window
+    figures: list[Measurement]
+    evidence: Evidence
+    notes: list[str]
+
+
+def _measured(
+    log: ScoringLog, task: Task, threshold: float | None, reference: Profile | None, window: Window, rows: Rows
+) -> MeasuredWindow:
+    name = window.key if task.window else None
+    if not len(rows):
+        return MeasuredWindow(window, [Measurement("rows", window=name, value=0, low=0, high=0)], {}, [])
+    sifted = log.sift(rows)
+    delay = task.outcomes_final_after
+    final = not (task.window and delay) or window.end + delay <= to_local(now(), task.timezone)
+    withheld = feed.misleading(_valid(sifted, log.label), task, final)
+    rows, uncontrolled = untreated(counted(sifted.rows, task, final), task)
+    if uncontrolled:
+        raise InputError(f"{log.label}: {uncontrolled}.")
+    if withheld:
+        figures, evidence = measure_without_outcomes(rows, task, threshold, reference, name, withheld)
+    else:
+        figures, evidence = measure(rows, task, threshold, reference, name)
+    return MeasuredWindow(window, figures, evidence, _set_aside(sifted, window.name if name else "All rows"))
 
 
 def assess(
@@ -205,7 +262,8 @@ def assess(
     and estimates made without outcomes. `outcomes` is a separate source, joined by the column `id`.
 
     `more` takes the other column roles (`id`, `weight`, `decision`, `entity`, `treated`) and any setting of a monitor
-    that bears on measuring, such as `costs`, `capacity` or `score_kind`. Bad input raises `InputError`.
+    that bears on measuring, such as `costs`, `types` or `bad_rows`, and `where` and `header` for `data`.
+    Bad input raises `InputError`.
     """
     columns = {"score": dict(score) if isinstance(score, Mapping) else score, "outcome": outcome, "time": time}
     columns |= {name: more.pop(name) for name in Columns.model_fields if name in more}
@@ -213,12 +271,8 @@ def assess(
         raise InputError("`window` needs `time`, the column that says when each row was scored.")
     if outcomes is not None and not ((columns.get("id") or columns.get("entity")) and outcome):
         raise InputError("`outcomes` needs `id` and `outcome`, the columns to join by and to read.")
-    data = _source(data)
-    reference = _source(reference)
-    guessed = features is None and reference is not None
-    if guessed:
-        features = _shared_columns(data, reference, columns)
-    elif features is not None and not isinstance(features, str):
+    where, header = more.pop("where", None), more.pop("header", None)
+    if features is not None and not isinstance(features, str):
         features = list(features)
     settings = {
         "columns": columns,
@@ -230,33 +284,38 @@ def assess(
     }
     task = parse_arguments(Task, {name: value for name, value in (settings | more).items() if value is not None})
     stat_tests(task)
-    log = ScoringLog(task, data, _source(outcomes), reference)
+    sources = Sources(
+        _origin(data, task, where, header),
+        None if outcomes is None else _origin(outcomes, task),
+        None if reference is None else _origin(reference, task),
+    )
+    guessed = features is None and reference is not None
+    if guessed:
+        task = task.model_copy(update={"features": tuple(_shared_columns(sources, columns))})
+    log = ScoringLog(task, sources)
     if not log.index.sizes:
-        raise InputError(f"{log.predictions.label} has no rows.")
-    base = log.reference()
-    if base is not None:
-        base = untreated(_valid(base, task, lambda: "the reference"), task)[0]
+        raise InputError(f"{log.label} has no rows.")
+    base, notes = None, []
+    if log.reference:
+        sifted = log.reference.sifted()
+        base, notes = (
+            untreated(counted(_valid(sifted, log.reference.table.label), task, True), task)[0],
+            _set_aside(sifted, "The reference"),
+        )
         if guessed:
             usable = tuple(name for name in task.features if _is_feature(base, name))
             task = task.model_copy(update={"features": usable})
-    first, *_ = log.windows()
     threshold_rows = base
     if base is None and task.threshold is None and (task.priced or task.capacity):
-        threshold_rows = _valid(log.rows(first), task, log.first_bad_score)
+        threshold_rows = _valid(log.sift(log.rows(log.windows()[0])), log.label)
     cut = default_threshold(task, threshold_rows)
     fitted = None if base is None else profile(base, task, cut)
-
-    def measured(period: Window, rows: Rows) -> tuple[str | None, tuple[Window, list[Measurement], Evidence]]:
-        name = f"{period.start:%Y-%m-%d}" if task.window else None
-        if not len(rows):
-            return name, (period, [Measurement("rows", window=name, value=0, low=0, high=0)], {})
-        rows = _valid(rows, task, log.first_bad_score)
-        rows, uncontrolled = untreated(counted(rows, task, final=True), task)
-        if uncontrolled:
-            raise InputError(f"{log.predictions.label}: {uncontrolled}.")
-        figures, evidence = measure(rows, task, cut, fitted, name)
-        return name, (period, figures, evidence)
-
-    windows = dict(each_window(log, log.windows(), measured))
-    measurements = [figure for _, figures, _ in windows.values() for figure in figures]
-    return Assessment(task, cut, measurements, log, windows)
+    windows = list(each_window(log, log.windows(), partial(_measured, log, task, cut, fitted)))
+    notes += [note for each in windows for note in each.notes]
+    if notes:
+        more_notes = f" And {len(notes) - MOST_NOTES} more, in `set_aside`." if len(notes) > MOST_NOTES else ""
+        logging.getLogger("govern").warning("Some rows were set aside. %s%s", " ".join(notes[:MOST_NOTES]), more_notes)
+    measurements = [figure for each in windows for figure in each.figures]
+    return Assessment(
+        task, cut, measurements, notes, log, {each.window.key if task.window else None: each for each in windows}
+    )

@@ -37,7 +37,7 @@ class DamagedLedger(ServiceError):
 
 def redact(text: object) -> str:
     """Text without the credentials that a URL in it may carry."""
-    text = re.sub(r"(\w://)\S*@", r"\1", str(text))
+    text = re.sub(r"(\w://)(?:\S*@|[^\s/:@]*:(?!\d+\b)[^\n]*@)", r"\1", str(text))
     return re.sub(r"(?i)\b(password|pwd|token|secret|signature|key)=[^&;\s]+", r"\1=...", text)
 
 

@@ -79,15 +79,20 @@ def _defined(data: Any, settings: dict[str, Any]) -> dict[str, Any]:
     return defined | settings
 
 
+def _frame(data: Any) -> pd.DataFrame:
+    """Numbers that the definition calls categories are marked as such."""
+    frame, named = data.as_dataframe(), data.data_definition.categorical_columns or ()
+    codes = [name for name in named if name in frame and frame[name].dtype.kind in "iuf"]
+    return frame.astype(dict.fromkeys(codes, "category"))
+
+
 def _assessed(context: Any, settings: dict[str, Any]) -> Assessment:
     """Measured once for all the metrics of a report that share their settings."""
     kept: dict[str, Assessment] = vars(context).setdefault("govern", {})
     key = json.dumps(settings, sort_keys=True, default=str)
     if key not in kept:
         current, reference = context._input_data
-        kept[key] = assess(
-            current.as_dataframe(), reference=reference and reference.as_dataframe(), **_defined(current, settings)
-        )
+        kept[key] = assess(_frame(current), reference=reference and _frame(reference), **_defined(current, settings))
     return kept[key]
 
 

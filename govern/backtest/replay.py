@@ -1,10 +1,11 @@
 """Run the steps on each day that a daily schedule would have had news, with what was known then."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime, time, timedelta
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -33,12 +34,13 @@ from govern.pipeline.pull import find_model, pull
 from govern.pipeline.repair import AttemptResult, repair, settle
 from govern.pipeline.repair_plan import due_repairs
 from govern.pipeline.run import Progress, Runner
-from govern.pipeline.services import RunServices
+from govern.pipeline.services import RunServices, signature_of
 from govern.pipeline.settings import MonitorSettings, load_settings
 from govern.pipeline.validate import by_version
 from govern.policy.evidence import Version
 from govern.policy.power import DetectableEffect, reaches
 from govern.report.documents import monitor_document
+from govern.scratch import scratch_folder
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ def _midnight(moment: datetime) -> datetime:
 def _dates(reader: ReplayReader, end: Clock) -> list[datetime]:
     """The days on which a window closed, or its outcomes became final."""
     delay = reader.settings.monitor.outcomes_final_after
-    days = {day for window in reader.log.windows() for day in (window.end, _midnight(window.end + delay))}
+    days = {_midnight(day) for window in reader.log.windows() for day in (window.end, window.end + delay)}
     late = [day for contents in reader.log.contents.values() for day, _ in contents.outcomes if day]
     last = end.as_of if end.given else min(end.as_of, max([*days, *late], default=end.as_of))
     return sorted({day for day in days if day < last} | {last})
@@ -93,7 +95,7 @@ def _alone(settings: MonitorSettings, remediate: bool) -> MonitorSettings:
     return replace(settings, project=replace(project, settings=only), monitor=monitor, policy=policy)
 
 
-def _services(written: MonitorSettings, scratch: str, remediate: bool, ends_with_the_log: bool) -> RunServices:
+def _services(written: MonitorSettings, scratch: Path, remediate: bool, ends_with_the_log: bool) -> RunServices:
     """With repairs, start from the model that was champion first. If others also wrote the log, it rescores theirs."""
     settings, real = _alone(written, remediate), Services.of(written.project)
     changes = real.record(settings.model).promotions if remediate else []
@@ -103,7 +105,7 @@ def _services(written: MonitorSettings, scratch: str, remediate: bool, ends_with
     registry = MemoryRegistry.starting(first)
     models = MemoryModelStore(MlflowModelStore(real.registry, settings.model), first, registry)
     inputs = models.inputs(first, settings.monitor) if remediate else []
-    reader = ReplayReader(settings, models, inputs, ends_with_the_log)
+    reader = ReplayReader(settings, models, inputs, ends_with_the_log, partial(signature_of, real, settings.model))
     if remediate:
         newest = to_utc(max(each.newest for each in reader.contents().contents.values()), settings.monitor.timezone)
         reader.logged_by_first = not written.monitor.columns.version and all(each.at > newest for each in changes[1:])
@@ -168,7 +170,7 @@ def _scoreboard(settings: MonitorSettings, clock: Clock, services: RunServices) 
     for each in record.monitors[settings.name].series():
         if not (each.valid and each.measured.final):
             continue
-        rows = untreated(counted(reader.log.rows(each.window, clock.known_by), monitor, final=True), monitor)[0]
+        rows = untreated(counted(reader.log.sound(each.window, clock.known_by), monitor, final=True), monitor)[0]
         for version, part in by_version(rows.take(rows.label >= 0), during(champions, each.window)):
             weight = np.ones(len(part)) if part.weight is None else part.weight
             total += float(weight.sum())
@@ -189,10 +191,11 @@ def backtest(
     project.require_environment(("monitors", name))
     written = load_settings(project, name)
     end, runner, alerts = Clock.start(written.monitor.timezone, until), Runner(), []
-    with tempfile.TemporaryDirectory(prefix="govern-") as scratch:
+    with scratch_folder() as scratch:
         services = _services(written, scratch, remediate, ends_with_the_log=until is None)
         settings, reader = services.reader.settings, services.reader
         assert isinstance(reader, ReplayReader)
+        reader.refuse_unfinished(end)
         days = _dates(reader, end)
         pulled = None
         for done, day in enumerate(days):

@@ -1,6 +1,6 @@
 """What a backtest gives the steps in place of the real services. None of it changes anything outside itself."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -92,8 +92,9 @@ class ReplayReader(LogReader):
         models: MemoryModelStore,
         extra: Sequence[str] = (),
         ends_with_the_log: bool = True,
+        signature: Callable[[], Mapping[str, str]] = dict,
     ) -> None:
-        super().__init__(settings, None, extra)
+        super().__init__(settings, None, extra, signature)
         self.models = models
         self.ends_with_the_log = ends_with_the_log
         self.logged_by_first = True

@@ -26,6 +26,10 @@ def column(text: str) -> Any:
     return typer.Option(metavar="COL", help=text, show_default=False)
 
 
+def reading(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, show_default=False, rich_help_panel="Reading")
+
+
 def _pairs(given: list[str], option: str, form: str) -> dict[str, str]:
     pairs = {}
     for text in given:
@@ -60,7 +64,7 @@ def assess(
         list[str] | None, column("Subgroups: region, bands as age=30,45,60, an intersection as region+sex.")
     ] = None,
     time: Annotated[str | None, column("When each row was scored.")] = None,
-    window: Annotated[str | None, typer.Option(metavar="W", help="day, week, month or quarter.")] = None,
+    window: Annotated[str | None, typer.Option(metavar="W", help="hour, day, week, month or quarter.")] = None,
     reference: Annotated[
         str | None, typer.Option(metavar="FILE", help="Scored rows from validation, for drift and estimates.")
     ] = None,
@@ -76,7 +80,19 @@ def assess(
         str | None, typer.Option(metavar="SHARE", help="The share of rows that can be acted on.")
     ] = None,
     drift_test: Annotated[list[str] | None, typer.Option(metavar="NAME", help="An Evidently test, beside PSI.")] = None,
-    date_order: Annotated[str | None, typer.Option(metavar="ORDER", help="'day first' or 'month first'.")] = None,
+    id: Annotated[str | None, column("Unique for each prediction. Copies of a row then count once.")] = None,
+    where: Annotated[str | None, reading("SQL", "Only these rows, such as \"country = 'PT'\".")] = None,
+    types: Annotated[list[str] | None, reading("COL=TYPE", "number, category, text or boolean.")] = None,
+    negative: Annotated[list[str] | None, reading("V", "An outcome that is not the event.")] = None,
+    missing: Annotated[list[str] | None, reading("V", "An outcome that means 'not known'.")] = None,
+    flagged: Annotated[list[str] | None, reading("V", "A decision that means 'flagged'.")] = None,
+    bad_rows: Annotated[str | None, reading("SHARE", "How many bad rows may be set aside. Default: 0.5%.")] = None,
+    repeated_ids: Annotated[str | None, reading("HOW", "'last' keeps the last scoring of an id.")] = None,
+    header: Annotated[str | None, reading("A,B,C", "The columns of a file that has no header.")] = None,
+    decimal: Annotated[str | None, reading("MARK", "point or comma.")] = None,
+    date_order: Annotated[str | None, reading("ORDER", "'day first', 'month first' or 'year first'.")] = None,
+    time_format: Annotated[list[str] | None, reading("FORMAT", "Such as %d/%m/%Y, or a unit.")] = None,
+    timezone: Annotated[str | None, reading("ZONE", "Where windows begin and end. Default: UTC.")] = None,
     html: Annotated[Path | None, typer.Option(metavar="OUT", help="Write a report.")] = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -103,7 +119,19 @@ def assess(
             costs=_pairs(cost, "--cost", "CELL=SUM") if cost else None,
             capacity=capacity,
             drift_tests=drift_test,
+            id=id,
+            where=where,
+            types=_pairs(types, "--types", "COL=TYPE") if types else None,
+            negative=negative,
+            missing=missing,
+            flagged=flagged,
+            bad_rows=bad_rows,
+            repeated_ids=repeated_ids,
+            header=header and header.split(","),
+            decimal=decimal,
             date_order=date_order,
+            time_format=time_format,
+            timezone=timezone,
         )
         if html:
             try:

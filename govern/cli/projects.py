@@ -78,7 +78,7 @@ def check(
     send: Annotated[bool, typer.Option("--send", help="Also send a test message to each channel.")] = False,
     project: ProjectOption = None,
 ) -> None:
-    """Report every mistake in the project, or in the files, without running anything."""
+    """Report every mistake in the project, or in the files, and show how each log is read."""
     from govern.pipeline.check import check_file, check_project
 
     with working():
@@ -88,6 +88,13 @@ def check(
     problems = [problem for each in checked for problem in each.problems]
     complain("\n".join(problems))
     for each in checked:
+        for log in each.logs:
+            from govern.cli import show
+
+            say(log.heading)
+            show.indented(show.table(*log.schema, header=["Column", "Logged as", "Read as", "By"]))
+            for fact in log.facts:
+                show.indented(fact)
         for note in each.notes:
             say(note)
     say("1 problem found." if len(problems) == 1 else f"{len(problems) or 'No'} problems found.")

@@ -14,6 +14,7 @@ from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_v
 
 from govern.config import limits, yamlfile
 from govern.config.task import Columns, Period, SourceSetting, Task
+from govern.config.urls import ENCODE, is_unclear, spills_over
 from govern.config.values import Duration, FilePath, Label, Labels, listed
 from govern.config.yamlfile import VARIABLE, Document, Place, Strict, shown
 from govern.errors import InputError, suggest
@@ -30,6 +31,15 @@ def _with_scheme(url: SecretStr | None, *schemes: str) -> SecretStr | None:
             valid = False
         if not valid:
             raise ValueError(f"should be a URL that starts with {' or '.join(f'{name}://' for name in schemes)}")
+    return url
+
+
+def _unmistakable(url: SecretStr | None) -> SecretStr | None:
+    """Of one whose host is named in messages."""
+    text = url.get_secret_value() if url else ""
+    is_mistakable = spills_over if text.startswith(("http", "smtp")) else is_unclear
+    if is_mistakable(text):
+        raise ValueError(ENCODE)
     return url
 
 
@@ -54,7 +64,7 @@ class Channel(Strict):
     @field_validator("smtp")
     @classmethod
     def _smtp(cls, url: SecretStr | None) -> SecretStr | None:
-        return _with_scheme(url, "smtp", "smtps")
+        return _with_scheme(_unmistakable(url), "smtp", "smtps")
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -203,6 +213,11 @@ class Settings(Strict):
     heartbeat: SecretStr | None = None
     dask: Annotated[int, Field(ge=1)] | str | None = Field(None, union_mode="left_to_right")
     monitors: dict[str, Monitor] = Field(min_length=1)
+
+    @field_validator("mlflow", "ledger")
+    @classmethod
+    def _login(cls, url: SecretStr | None) -> SecretStr | None:
+        return _unmistakable(url)
 
     @field_validator("heartbeat")
     @classmethod

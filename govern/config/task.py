@@ -1,30 +1,43 @@
 """What a classifier's log holds and how to measure it. A monitor and `assess` share these settings."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, Field, SecretStr, ValidationInfo, field_validator, model_validator
 
 from govern.config import limits
+from govern.config.urls import ENCODE, spills_over
 from govern.config.values import Duration, Label, Labels, Number, Share, beside_file, listed
 from govern.config.yamlfile import Strict
 
-Period = Literal["day", "week", "month", "quarter"]
+Period = Literal["hour", "day", "week", "month", "quarter"]
+Kind = Literal["number", "category", "text", "boolean"]
+OTHER_NAMES = {"numeric": "number", "float": "number", "integer": "number", "int": "number", "bool": "boolean"}
+OTHER_NAMES |= {"categorical": "category", "string": "category"}
+TIME_UNITS = ("seconds", "milliseconds", "microseconds", "nanoseconds", "days", "spreadsheet")
 
 
 class Source(Strict):
-    """Files, or a table or query in a database."""
+    """Files, a lake table, or a table or query in a database."""
 
     path: str | None = None
     sheet: str | None = None
+    header: Labels = ()
+    catalog: str | None = None
     url: SecretStr | None = None
     table: str | None = None
     query: str | None = None
+    where: str | None = None
     changed: str | None = None
 
     @field_validator("path")
     @classmethod
     def _located(cls, path: str, info: ValidationInfo) -> str:
+        if path.startswith("file://"):
+            path = path.removeprefix("file://")
+        if spills_over(path) and not path.startswith("http"):
+            raise ValueError(ENCODE)
         return path if "://" in path else str(beside_file(path, info))
 
     @field_validator("url")
@@ -35,11 +48,14 @@ class Source(Strict):
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        given = {key for key in ("path", "url", "table", "query") if getattr(self, key)}
-        if given not in ({"path"}, {"url", "table"}, {"url", "query"}):
-            raise ValueError("give a file path, or `url` with either `table` or `query`")
-        if (self.path and self.changed) or (not self.path and self.sheet):
-            raise ValueError("`changed` is for a database, and `sheet` is for a workbook")
+        given = {key for key in ("path", "url", "catalog", "table", "query") if getattr(self, key)}
+        if given - {"query"} not in ({"path"}, {"catalog", "table"}) and given not in (
+            {"url", "table"},
+            {"url", "query"},
+        ):
+            raise ValueError("give a `path`, or `url` with either `table` or `query`, or `catalog` with `table`")
+        if (self.changed and not self.url) or ((self.sheet or self.header) and not self.path):
+            raise ValueError("`changed` is for a database, and `sheet` and `header` are for files")
         return self
 
 
@@ -131,10 +147,19 @@ class Costs(Cells):
     matrix: dict[Label, dict[Label, Number]] | None = None
 
 
+def _kind(name: Any) -> Any:
+    word = str(name).strip().lower()
+    return OTHER_NAMES.get(word, word)
+
+
 class Task(Strict):
     columns: Columns
+    types: dict[Label, Annotated[Kind, BeforeValidator(_kind)]] = Field(default_factory=dict)
+    bad_rows: Annotated[Number, Field(ge=0, lt=1)] = 0.005
+    repeated_ids: Literal["set aside", "last"] = "set aside"
     positive: Label | None = None
     negative: Labels = ()
+    missing: Labels = ()
     flagged: Labels = ()
     score_kind: Literal["probability", "percent", "rank"] = "probability"
     threshold: Number | None = None
@@ -150,7 +175,9 @@ class Task(Strict):
     drift_tests: Labels = ()
     window: Period | None = None
     timezone: str = "UTC"
-    date_order: Literal["day first", "month first"] | None = None
+    date_order: Literal["day first", "month first", "year first"] | None = None
+    time_format: Labels = ()
+    decimal: Literal["point", "comma"] | None = None
     outcomes_final_after: Duration | None = None
     positives_only: bool = False
     match_outcomes_by: Literal["id", "entity"] = "id"
@@ -166,6 +193,17 @@ class Task(Strict):
             raise ValueError(f"'{name}' is not a time zone such as UTC or Europe/Lisbon") from None
         return name
 
+    @field_validator("time_format")
+    @classmethod
+    def _patterns(cls, formats: tuple[str, ...]) -> tuple[str, ...]:
+        for each in formats:
+            if each not in TIME_UNITS and not re.fullmatch(r"([^%]|%-?[aAbBcdfgHIjmMnpSUwWxXyYzZ%])*%[yYc].*", each):
+                raise ValueError(
+                    f"'{each}' is neither a pattern with a year, such as '%d/%m/%Y %H:%M', nor one of: "
+                    + ", ".join(TIME_UNITS)
+                )
+        return formats
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.probabilities and self.threshold is not None and not 0 <= self.threshold <= 1:
@@ -174,6 +212,9 @@ class Task(Strict):
             )
         self._check_outcome_settings()
         self._check_subgroups()
+        for name in self.number_columns:
+            if self.types.get(name, "number") != "number":
+                raise ValueError(f"types: '{name}' must be a number, for bands or costs")
         if self.review_band and self.review_band[0] >= self.review_band[1]:
             raise ValueError("review_band should be [lower score, higher score]")
         if self.classes:
@@ -248,7 +289,11 @@ class Task(Strict):
         return [cut.column for cuts in self.subgroups for cut in cuts if cut.edges] + self.money_columns
 
     @property
+    def grouping_columns(self) -> list[str]:
+        return [cut.column for cuts in self.subgroups for cut in cuts]
+
+    @property
     def other_columns(self) -> list[str]:
         """Every column that measuring reads, beside those with a role."""
-        cut_by = [cut.column for cuts in self.subgroups for cut in cuts]
-        return list(dict.fromkeys([*self.features, *cut_by, *self.money_columns, *self.flags, *self.population]))
+        names = [*self.features, *self.grouping_columns, *self.money_columns, *self.flags, *self.population]
+        return list(dict.fromkeys(names))

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -14,7 +15,7 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.scalarbool import ScalarBoolean
 
 from govern.config import limits
-from govern.errors import InputError, suggest
+from govern.errors import InputError, redact, suggest
 
 Place = tuple[str | int, ...]
 VARIABLE = re.compile(r"\$\{(\w+)\}")
@@ -62,9 +63,9 @@ def parse_arguments(model: type[Model], arguments: Mapping[str, Any]) -> Model:
 
 
 def shown(path: Path | str) -> str:
-    """A path as the user would type it here."""
+    """A path as the user would type it here, or a URL without its login and signature."""
     if "://" in str(path):
-        return str(path)
+        return re.sub(r"\?.*=.*", "", redact(path))
     path = Path(path)
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
@@ -136,6 +137,8 @@ def _plain(node: Any, place: Place, document: Document, environment: bool) -> An
         return VARIABLE.sub(lambda match: os.environ.get(match[1]) or match[0], str(node))
     if isinstance(node, bool | ScalarBoolean):
         return bool(node)
+    if isinstance(node, datetime):  # the parser's own class loses its zone when copied
+        return datetime.combine(node.date(), node.timetz())
     for kind in (str, int, float):
         if isinstance(node, kind):
             return kind(node)

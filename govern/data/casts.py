@@ -1,22 +1,31 @@
-"""SQL that reads a column in its role. DuckDB's own guesses turn `007` into 7 and `01/02/26` into the year 2001."""
-
-from typing import Literal
+"""SQL that reads a column as a number, a truth or a name. What cannot be read is null here, and is counted later."""
 
 from govern.data import sql
-from govern.data.sources.table import Column, Table
+from govern.data.categories import FALSE, TRUE
+from govern.data.sources.protocol import Column
 
-Kind = Literal["number", "boolean", "text"]
-BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "nat", "-")
-"""Spellings of a missing number, date or label. In a text column only an empty cell is missing."""
-SPACES = "' \t\u00a0'"
+BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "nat", "-", "\\n")
+"""Spellings of a missing number, date or label. In a text column only an empty cell, or Hive's `\\N`, is missing."""
+SPACES = "' \t\r\u00a0\u202f'"
+TWO_WAYS = r"'[-+]?[1-9]\d{0,2}[.,]\d{3}'"
+"""`1,234` and `1.234`. Every other number shows which of its marks is the decimal one."""
 
 
 def is_whole(column: Column) -> bool:
     return column.type.endswith(("INT", "INTEGER"))
 
 
+def is_float(column: Column) -> bool:
+    return column.type in ("DOUBLE", "FLOAT")
+
+
 def is_number(column: Column) -> bool:
-    return is_whole(column) or column.type in ("DOUBLE", "FLOAT") or column.type.startswith("DECIMAL")
+    return is_whole(column) or is_float(column) or column.type.startswith("DECIMAL")
+
+
+def is_typed(column: Column) -> bool:
+    """Whether each of its values is a number or a truth."""
+    return is_number(column) or column.type == "BOOLEAN"
 
 
 def trimmed(column: Column) -> str:
@@ -27,63 +36,61 @@ def blank(column: Column) -> str:
     return f"coalesce(lower({trimmed(column)}) IN ({sql.texts(BLANKS)}), true)"
 
 
-def identifier(column: Column) -> str:
-    """Text in which 7, 7.0 and "7" agree and 007 keeps its zeros."""
+def exact_text(column: Column) -> str:
+    """Text in which 7, 7.0 and "7" agree and 007 keeps its zeros. No digit is lost."""
     if is_whole(column):
         return f"{column.sql}::VARCHAR"
+    if is_float(column):
+        whole = f"try_cast({column.sql} AS HUGEINT)::VARCHAR"
+        other = f"CASE WHEN NOT isnan({column.sql}) THEN {column.sql}::VARCHAR END"
+        return f"coalesce(CASE WHEN {column.sql} % 1 = 0 THEN {whole} END, {other})"
     if is_number(column):
-        value = number(column)
-        return (
-            f"CASE WHEN {value} = floor({value}) THEN try_cast({column.sql} AS HUGEINT)::VARCHAR ELSE "
-            f"{value}::VARCHAR END"
-        )
-    value = trimmed(column)
+        return rf"regexp_replace({column.sql}::VARCHAR, '(\.\d*[1-9])0+$|\.0+$', '\1')"
+    value = f"nullif({trimmed(column)}, '\\N')"
     return (
         f"CASE WHEN ends_with({value}, '0') AND (contains({value}, '.') OR contains({value}, ',')) "
         rf"THEN regexp_replace({value}, '^(-?\d+)(?:\.0+|,0)$', '\1') ELSE {value} END"
     )
 
 
+def bare_number(column: Column) -> str:
+    """Without currency, percent sign, brackets and the spaces between thousands."""
+    bare = f"trim(replace(regexp_replace({column.sql}::VARCHAR, '[%$€£]', '', 'g'), '\u2212', '-'), {SPACES})"
+    bare = f"regexp_replace({bare}, '[ \u00a0\u202f\u2019''](\\d{{3}})', '\\1', 'g')"
+    return rf"regexp_replace({bare}, '^\(\s*(.*?)\s*\)$', '-\1')"
+
+
 def number(column: Column) -> str:
+    """A 32-bit float is widened as it is."""
     if is_whole(column) or column.type == "BOOLEAN":
         return f"{column.sql}::DOUBLE"
-    if is_number(column):
+    if is_float(column):
         return f"nullif({column.sql}::DOUBLE, 'nan')"
-    raw = f"{column.sql}::VARCHAR"
-    bare = f"replace(regexp_replace({raw}, '[\\s\u00a0\u202f%$€£'']', '', 'g'), '\u2212', '-')"
-    bare = rf"regexp_replace({bare}, '^\((.*)\)$', '-\1')"
-    thousands = r"'[-+]?[1-9]\d{{0,2}}([{0}]\d{{3}})+([{1}]\d*)?'".format
+    raw, bare, comma = f"{column.sql}::VARCHAR", bare_number(column), column.decimal_comma
+    if is_number(column):
+        return f"{raw}::DOUBLE"
+    grouped = r"'[-+]?[1-9]\d{{0,2}}([{0}]\d{{3}})+([{1}]\d*)?'".format
     digits = (
-        f"CASE WHEN comma AND regexp_full_match({bare}, {thousands('.', ',')}) "
-        f"THEN replace(replace({bare}, '.', ''), ',', '.') "
-        f"WHEN NOT comma AND regexp_full_match({bare}, {thousands(',', '.')}) THEN replace({bare}, ',', '') "
+        f"CASE WHEN regexp_full_match({bare}, {TWO_WAYS}) AND contains({bare}, ',') = ({comma}) "
+        f"THEN replace({bare}, ',', '.') "
+        f"WHEN regexp_full_match({bare}, {grouped('.', ',')}) THEN replace(replace({bare}, '.', ''), ',', '.') "
+        f"WHEN regexp_full_match({bare}, {grouped(',', '.')}) THEN replace({bare}, ',', '') "
+        f"WHEN lower({bare}) = 'true' THEN '1' WHEN lower({bare}) = 'false' THEN '0' "
         f"ELSE replace({bare}, ',', '.') END"
     )
     # Moving the point in the text gives the double that the clean file's 0.125 gives; dividing by 100 may not.
     spelled = f"try_cast({digits} || CASE WHEN contains({raw}, '%') THEN 'e-2' ELSE '' END AS DOUBLE)"
-    usual = (
-        f"try_cast(CASE WHEN NOT comma THEN {raw} WHEN NOT contains({raw}, '.') THEN replace({raw}, ',', "
-        "'.') END AS DOUBLE)"
-    )
-    return f"nullif(coalesce({usual}, {spelled}), 'nan')"
+    usual = f"CASE WHEN NOT ({comma}) THEN {raw} WHEN NOT contains({raw}, '.') THEN replace({raw}, ',', '.') END"
+    return f"nullif(coalesce(try_cast({usual} AS DOUBLE), CASE WHEN {raw} <> '' THEN {spelled} END), 'nan')"
 
 
-def value(column: Column, kind: Kind) -> str:
-    if kind == "text":
-        return identifier(column) if is_number(column) else f"{column.sql}::VARCHAR"  # `Reading.rows` trims it
-    return number(column) if kind == "number" else f"try_cast({trimmed(column)} AS BOOLEAN)"
+def as_written(column: Column) -> str:
+    """A number, with a 32-bit 0.7 read as 0.7 and not as 0.69999999. It is slower than `number`."""
+    return f"nullif({column.sql}::VARCHAR::DOUBLE, 'nan')" if column.type == "FLOAT" else number(column)
 
 
-def kind_of(db: sql.Database, table: Table, name: str) -> Kind | None:
-    """What a column holds, judged by most of its values so that a few broken ones show as broken. None if empty."""
-    column = table.columns[name]
-    if is_number(column) or column.type == "BOOLEAN":
-        return "number" if is_number(column) else "boolean"
-    numbers, booleans, codes = db.execute(
-        f"SELECT avg(({number(column)} IS NOT NULL)::INT), avg((lower({trimmed(column)}) IN ('true', 'false'))::INT), "
-        rf"bool_or(regexp_full_match({trimmed(column)}, '0\d+|\d{{16,}}')) "
-        f"FROM (FROM {table.relation} WHERE NOT {blank(column)} LIMIT 500)"
-    ).fetchall()[0]
-    if numbers is None:
-        return None
-    return "number" if numbers > 0.9 and not codes else "boolean" if booleans > 0.9 else "text"
+def boolean(column: Column) -> str:
+    if column.type == "BOOLEAN":
+        return column.sql
+    word = f"lower({exact_text(column)})"
+    return f"CASE WHEN {word} IN ({sql.texts(TRUE)}) THEN true WHEN {word} IN ({sql.texts(FALSE)}) THEN false END"

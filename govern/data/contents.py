@@ -6,12 +6,14 @@ from datetime import datetime, timedelta
 from itertools import pairwise
 
 from govern.config import limits
-from govern.config.task import Source, Task
-from govern.data.sources import files
-from govern.data.windows import Window, windows_from
+from govern.config.task import Task
+from govern.data.schema import Schema
+from govern.data.windows import Window, is_skipped, windows_from
 from govern.errors import InputError
 
 LONGEST_GAP = timedelta(days=5 * 366)
+NO_TIME = datetime.min
+"""It stands for the window of the rows that have none."""
 
 
 WindowDigests = dict[datetime, tuple[str, datetime]]
@@ -19,20 +21,11 @@ WindowDigests = dict[datetime, tuple[str, datetime]]
 
 
 def merged(parts: Iterable[WindowDigests]) -> WindowDigests:
-    found: WindowDigests = {}
+    whole: WindowDigests = {}
     for start, (digest, newest) in (each for held in parts for each in held.items()):
-        before = found.get(start, ("0", newest))
-        found[start] = str(int(before[0]) + int(digest)), max(before[1], newest)
-    return found
-
-
-def parts_of(source: Source, time: str | None) -> dict[str, str]:
-    """A source's files, or a database's days, each with a signature that changes when it does. No row is fetched."""
-    if source.path is not None:
-        return files.find(source.path)
-    from govern.data.sources.database import Database
-
-    return Database(source, time).parts()
+        before = whole.get(start, ("0", newest))
+        whole[start] = str(int(before[0]) + int(digest)), max(before[1], newest)
+    return whole
 
 
 @dataclass(frozen=True)
@@ -42,7 +35,8 @@ class Contents:
     digest: str
     newest: datetime
     outcomes: list[tuple[datetime | None, str]]
-    """Digests by the midnight before which those outcomes were known; None where the log does not say."""
+    """Digests of its outcomes, and of what else bears on it from outside its rows, by the midnight before which each
+    was known; None where the log does not say."""
 
     def as_of(self, moment: datetime) -> list[str]:
         return [self.digest, *(digest for day, digest in self.outcomes if day is None or day <= moment)]
@@ -58,10 +52,34 @@ def span(starts: Sequence[datetime], task: Task, label: str) -> list[Window]:
                 f"{label}: column '{task.columns.time}' jumps from {before:%Y-%m-%d} to {after:%Y-%m-%d}. "
                 "Correct or remove the rows with the stray date."
             )
-    found = list(windows_from(starts[0], task.window, Window.starting(starts[-1], task.window).end))
-    if len(found) > limits.WINDOWS:
-        raise InputError(f"{label} spans {len(found):,} windows. The limit is {limits.WINDOWS:,}.")
-    return found
+    filled, windows = set(starts), []
+    for window in windows_from(starts[0], task.window, Window.starting(starts[-1], task.window).end):
+        if window.start in filled or not is_skipped(window, task.timezone):
+            windows.append(window)
+        if len(windows) > limits.WINDOWS:
+            raise InputError(f"{label} spans more windows than the limit of {limits.WINDOWS:,}.")
+    return windows
+
+
+@dataclass(frozen=True)
+class Held:
+    """What one part of the predictions held."""
+
+    key: str
+    """A digest of its signature, and of the settings."""
+    windows: WindowDigests
+
+
+@dataclass(frozen=True)
+class Unfinished:
+    """A file that cannot be read, and may still be being written."""
+
+    error: str
+    of_outcomes: bool
+    modified: datetime
+    """In UTC."""
+    before: datetime | None
+    """Its rows are no newer than the window that holds this time, as far as that can be told."""
 
 
 @dataclass(frozen=True)
@@ -72,5 +90,7 @@ class Pulled:
     reference: str
     reference_columns: dict[str, str]
     contents: dict[datetime, Contents]
-    parts: dict[str, WindowDigests]
-    """By a digest of the part's name and signature, and of the settings."""
+    parts: dict[str, Held]
+    """By a digest of the part's name."""
+    schema: Schema
+    unfinished: list[Unfinished]

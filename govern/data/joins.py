@@ -15,7 +15,9 @@ def known_by(as_of: datetime) -> str:
     return f"(known IS NULL OR known <= {at(as_of)})"
 
 
-BY_ID = "SELECT start, id, label, known FROM keys JOIN given USING (id)"
+def by_id(distinct: bool) -> str:
+    keys = "(SELECT DISTINCT start, id FROM keys)" if distinct else "keys"
+    return f"SELECT start, id, label, known FROM {keys} JOIN given USING (id)"
 
 
 def by_entity(horizon: timedelta, binary: bool) -> str:
@@ -35,18 +37,29 @@ def labelled(span: Window, as_of: datetime, within: str, inline: bool) -> str:
     """The predictions `within`, each with the outcome that was known by `as_of`."""
     if inline:
         label = f"(CASE WHEN {known_by(as_of)} THEN label ELSE {UNLABELLED} END)::TINYINT"
-        return f"SELECT * EXCLUDE (start, stamp, part, known) REPLACE ({label} AS label) FROM scored WHERE {within}"
+        return f"SELECT * EXCLUDE (stamp) REPLACE ({label} AS label), false AS corrected FROM scored WHERE {within}"
     # A later outcome corrects an earlier one. Different outcomes of one time are not guessed at. The label rides in
     # the low bits of the time, so that one pass finds the highest and the lowest label of the latest time.
-    order = "(epoch_us(coalesce(known, TIMESTAMP '1970-01-01')) * 128"
+    order = f"(greatest(least(epoch_us(coalesce(known, TIMESTAMP '1970-01-01')), {2**55}), {-(2**55)}) * 128"
     top, bottom = f"(max({order} + label + 64)) & 127)", f"(max({order} + 63 - label)) & 127)"
     latest = (
-        f"SELECT id, CASE WHEN {top} + {bottom} = 127 THEN {top} - 64 ELSE {CONFLICTING} END AS label FROM answers "
+        f"SELECT id, CASE WHEN {top} + {bottom} = 127 THEN {top} - 64 ELSE {CONFLICTING} END AS label, "
+        "max(known) AS known, max(known) > min(known) AS corrected FROM answers "
         f"WHERE start >= {at(span.start)} AND start < {at(span.end)} AND {known_by(as_of)} GROUP BY id"
     )
     return (
-        f"SELECT scored.* EXCLUDE (start, stamp, part), coalesce(label, {UNLABELLED})::TINYINT AS label "
+        f"SELECT scored.* EXCLUDE (stamp), coalesce(label, {UNLABELLED})::TINYINT AS label, known, "
+        "coalesce(corrected, false) AS corrected "
         f"FROM scored LEFT JOIN ({latest}) USING (id) WHERE {within}"
+    )
+
+
+def with_rescorings(query: str, rescorings: str, as_of: datetime, versioned: bool) -> str:
+    """Add whether each row's id was scored in an earlier window too, and whether in a later one."""
+    return (
+        f"SELECT here.*, coalesce(scored_before, false) AS scored_before, coalesce(next < {at(as_of)}, false) AS "
+        f"scored_again FROM ({query}) AS here LEFT JOIN {rescorings} AS other ON here.id = other.id AND "
+        f"here.start = other.start{' AND here.version IS NOT DISTINCT FROM other.version' if versioned else ''}"
     )
 
 

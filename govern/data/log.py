@@ -4,7 +4,8 @@ The relation `keys` has every prediction's id and time. `scored` has all the col
 of just those that are needed when most are known from an earlier run.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import cached_property
 from threading import RLock
@@ -12,294 +13,231 @@ from typing import Any
 
 import numpy as np
 
-from govern.config.task import Source, Task
-from govern.data import casts, dates, joins, labels, sql
-from govern.data.contents import Contents, WindowDigests, merged, span
+from govern.config.task import Task
+from govern.data import joins, sql, strays, times
+from govern.data.as_logged import without_own
+from govern.data.contents import NO_TIME, Contents, WindowDigests, merged, span
+from govern.data.faults import Fault
+from govern.data.feed import NOT_BY_CHANCE
 from govern.data.index import Index
-from govern.data.reading import Reading, select
-from govern.data.rows import UNLABELLED, Rows
-from govern.data.sources.delimited import plain
-from govern.data.sources.table import Table, open_source
-from govern.data.windows import SPANS, Window
+from govern.data.inputs import Inputs, Needs, Sources
+from govern.data.reference import Reference
+from govern.data.rows import Rows
+from govern.data.sifting import Sifted, Unplaced, sift
+from govern.data.sources.table import Table
+from govern.data.windows import ALL_TIME, SPANS, Window
 from govern.errors import InputError
 
-ALL_TIME = Window(datetime(1, 1, 1), datetime(9999, 1, 1))
-"""The one window of a log that is not cut by time."""
 BATCH_ROWS, BATCH_VALUES = 300_000, 15_000_000
-
-
-def _given(*names: str | None) -> list[str]:
-    return [name for name in names if name]
+ALWAYS = 0.99
+MOST_UNSTAGED = 4
+"""A view of more fragments than this takes longer to plan, for each window, than its rows take to copy."""
 
 
 class ScoringLog:
-    """`extra` names more columns to read, where the predictions have them. `parts` are the predictions' files or
-    days, each with what it held when last read, or None if it is new or changed."""
+    """`held` says what each part of the predictions held when last read. It lacks the new and the changed ones."""
 
     def __init__(
-        self,
-        task: Task,
-        predictions: Source | Any,
-        outcomes: Source | Any = None,
-        reference: Source | Any = None,
-        extra: Collection[str] = (),
-        parts: Mapping[str, WindowDigests | None] | None = None,
+        self, task: Task, sources: Sources, needs: Needs | None = None, held: Mapping[str, WindowDigests] | None = None
     ) -> None:
         self.task, self.db, self._turn = task, sql.connect(self, task.timezone), RLock()
-        self._source, self._parts, named = predictions, dict(parts or {"": None}), task.columns
-        scores, outcome = list(named.score.values()), _given(named.outcome, named.outcome_time)
-        self._inline = outcomes is None
-        keys = _given(named.id, named.time, named.entity) + outcome * self._inline
-        wide = [
-            *scores,
-            *keys,
-            *_given(named.version, named.decision, named.weight, named.treated),
-            *task.other_columns,
-        ]
-        whole = len(self._parts) < 2 or all(held is None for held in self._parts.values())
-        self.predictions = open_source(
-            self.db, predictions, wide if whole else keys, extra if whole else (), named.time
-        )
-        self.predictions.require(wide)
-        self.header, self._outcomes = self.predictions.header, self.predictions
-        self._wide = [*wide, *(name for name in extra if plain(name) in set(map(plain, self.header)))]
-        if outcomes is not None:
-            # A list of the positives alone needs no outcome column.
-            listed = outcome[:1] if task.positives_only else []
-            self._outcomes = open_source(
-                self.db, outcomes, [*_given(self._matched_by), *outcome[len(listed) :]], listed
-            )
-        self._reference = None
-        if reference is not None:
-            optional = [*task.other_columns, *_given(named.decision, named.weight, named.entity, named.treated)]
-            self._reference = open_source(self.db, reference, [*scores, *outcome[:1], *task.features], optional)
-        self._seen = {
-            table.relation: labels.values(self.db, table, named.outcome)
-            for table in (self._reference, self._outcomes)
-            if table and named.outcome in table.columns
-        }
-        found = labels.resolve(task, list(self._seen.values()), f"{self._outcomes.label}: column '{named.outcome}'")
-        self._loaded = (
-            set(self._parts)
-            if whole
-            else {part for part, held in self._parts.items() if held is None} or {max(self._parts)}
-        )
-        self._table = self.predictions if whole else self._open(self._loaded)
-        others = dict.fromkeys([*task.other_columns, *(name for name in extra if name in self._table.columns)])
-        with sql.reading(self.predictions.label):
-            self.reading = Reading(task, found, {name: self._kind(name) for name in others})
-            self._time_order = named.time and dates.order(self.db, self.predictions, named.time, task)
-            self._stage()
-            self._index(whole)
+        self.label, self._parts = sources.predictions.label, sources.parts(sources.predictions)
+        self._held = {part: held[part] for part in self._parts if held and part in held}
+        whole = len(self._parts) < 2 or not self._held
+        self._loaded = set(self._parts) if whole else set(self._parts) - set(self._held) or {self._parts[-1]}
+        with sql.reading(self.label):
+            self.inputs = Inputs(self.db, task, sources, needs or Needs(), None if whole else self._loaded)
+            self.reading, self.header = self.inputs.reading, self.inputs.whole.header
+            self.reference = Reference(self.inputs, self._turn) if sources.reference else None
+            self._table = self.inputs.first
+            self._staged = self._stage(self._table)
+            keys = self._staged
+            if not whole:
+                self.db.execute(f"CREATE TABLE own_keys AS {self.inputs.whole.select(self.inputs.key_reads)}")
+                keys = "own_keys"
+            self._span, self._fallbacks = self._find_strays(keys)
+            keys, unplaced = self._placed(keys)
+            self.db.execute(f"CREATE VIEW keys AS FROM {keys}")
+            self.db.execute(f"CREATE VIEW scored AS FROM {keys if whole else self._placed(self._staged)[0]}")
+            self.index = Index(self.db, task, self.inputs.given(), self.inputs.outcomes.label)
+        self.unplaced = Unplaced(unplaced, unplaced / max(unplaced + sum(self.index.sizes.values()), 1))
 
-    @property
-    def _matched_by(self) -> str | None:
-        return self.task.columns.entity if self.task.match_outcomes_by == "entity" else self.task.columns.id
-
-    def _open(self, parts: Collection[str]) -> Table:
-        return open_source(self.db, self._source, self._wide, (), self.task.columns.time, parts)
-
-    def _kind(self, name: str) -> casts.Kind:
-        tables = [table for table in (self._reference, self._table) if table and name in table.columns]
-        kinds = (casts.kind_of(self.db, table, name) for table in tables)
-        kind: casts.Kind = next((each for each in kinds if each), "number")
-        if kind != "number" and name in self.task.number_columns:
-            raise InputError(f"{self.predictions.label}: column '{name}' must hold numbers, for bands or costs.")
-        return kind
-
-    def _label(self, table: Table) -> str:
-        name = self.task.columns.outcome
-        if name not in table.columns:
-            return f"{1 if name else UNLABELLED}::TINYINT"
-        return self.reading.labels.outcome(
-            table, name, self._seen.get(table.relation) or labels.values(self.db, table, name)
-        )
-
-    def _id(self, table: Table, name: str) -> str:
-        """Whole numbers are matched as they are; all else as text."""
-        both = [each.columns.get(name) for each in (self.predictions, self._outcomes)]
-        native = name == self.task.columns.id == self._matched_by and all(
-            each and casts.is_whole(each) for each in both
-        )
-        return table.columns[name].sql if native else casts.identifier(table.columns[name])
-
-    def _outcome(self, table: Table, order_from: Table) -> dict[str, str]:
-        return {"label": self._label(table), "known": self.reading.known_at(self.db, table, order_from)}
-
-    def _key_reads(self, table: Table) -> dict[str, str]:
-        named, period = self.task.columns, self.task.window
-        reads = {"time": dates.moment(table, named.time, self._time_order) if named.time else joins.at(ALL_TIME.start)}
-        reads["start"] = f"date_trunc('{period}', \"time\")::TIMESTAMP" if period else joins.at(ALL_TIME.start)
-        reads |= {"entity": casts.identifier(table.columns[named.entity])} if named.entity else {}
-        if named.id or not self._inline:
-            reads["id"] = self._id(table, named.id) if named.id else "entity || ' at ' || \"time\""
-        return reads | (self._outcome(table, self.predictions) if self._inline else {})
-
-    def _stage(self) -> None:
-        """Make `scored`. Where reading it window by window would cost many passes, its rows are sorted once."""
-        table, time = self._table, self._table.columns.get(self.task.columns.time or "")
-        typed = time if time and time.type.startswith(("TIMESTAMP", "DATE")) else None
-        # A file skips blocks only by a filter on its own column, and not on one cast from it.
-        reads = self._key_reads(table) | {"stamp": typed.sql if typed else '"time"', "part": "hash(coalesce(file, ''))"}
-        query = select(reads | self.reading.roles(self.db, table) | self.reading.columns(table), table)
-        in_order = not self.task.window or (typed and self._in_order(query))
-        name = f"{table.relation}_scored"
+    def _stage(self, table: Table) -> str:
+        """Where reading it window by window would cost many passes, its rows are copied and sorted once."""
+        columns = [each[self.task.columns.time or ""] for each in table.fragments]
+        stamped = all(map(times.is_local, columns)) and len({each.type for each in columns}) == 1
+        query, name = self.inputs.scored(table, stamped), sql.fresh("staged")
+        in_place = not self.task.window or (stamped and len(columns) <= MOST_UNSTAGED and self._in_order(query))
         self.db.execute(
-            f"CREATE VIEW {name} AS {query}" if in_order else f"CREATE TABLE {name} AS {query} ORDER BY start"
+            f"CREATE VIEW {name} AS {query}" if in_place else f"CREATE TABLE {name} AS FROM ({query}) ORDER BY start"
         )
-        self.db.execute(f"CREATE OR REPLACE VIEW scored AS FROM {name}")
+        return name
 
     def _in_order(self, query: str) -> bool:
         [(runs, windows)] = self.db.execute(
-            "SELECT count(DISTINCT (nth // 100_000, start)) / (max(nth) // 100_000 + 1), count(DISTINCT start) "
-            f"FROM (SELECT start, row_number() OVER () AS nth FROM (FROM ({query}) LIMIT 3_000_000)) "
-            "WHERE nth % 100 = 1"
+            "SELECT count(DISTINCT (place // 100_000, start)) / (max(place) // 100_000 + 1), count(DISTINCT start) "
+            f"FROM (SELECT start, row_number() OVER () AS place FROM (FROM ({query}) LIMIT 3_000_000)) "
+            "WHERE place % 100 = 1"
         ).fetchall()
         return bool(windows <= 3 or runs <= max(2.5, windows / 3))
 
-    def _index(self, whole: bool) -> None:
-        table, named = self.predictions, self.task.columns
-        reads = self._key_reads(table)
-        self.db.execute("CREATE VIEW keys AS FROM scored" if whole else f"CREATE TABLE keys AS {select(reads, table)}")
-        given = None
-        if not self._inline:
-            own = {"id": self._id(self._outcomes, self._matched_by or "")} | self._outcome(
-                self._outcomes, self._outcomes
+    def _find_strays(self, keys: str) -> tuple[strays.Span | None, str]:
+        """No span where every row has a time that is believed."""
+        if not self.task.window:
+            return None, ""
+        query = f"SELECT {strays.OWN_START}, count(*) FROM {keys} GROUP BY 1"
+        sizes = dict(self.db.execute(query).fetchall())
+        timeless = sizes.pop(None, 0)
+        if timeless and not sizes:
+            raise InputError(
+                f"{self.inputs.whole.first(lambda each: 'true')}: column '{self.task.columns.time}' holds no time that "
+                "can be read. Say how it is written with `time_format`."
             )
-            given = select(own, self._outcomes)
-        self.index = Index(self.db, self.task, given, self._outcomes.label)
-        if None in self.index.sizes:
-            dates.refuse_unreadable(self.db, table, named.time or "", reads["time"])
+        believed = strays.believed(sizes, self.task) if sizes else None
+        if not believed or (not timeless and (believed.first, believed.last) == (min(sizes), max(sizes))):
+            return None, ""
+        origin = self.inputs.sources.predictions
+        files = [at for at, name in enumerate(self._parts) if origin.parts[name].modified]
+        return believed, strays.fallbacks(self.db, keys, believed, files)
+
+    def _placed(self, relation: str) -> tuple[str, int]:
+        return strays.placed(self.db, relation, self._span, self._fallbacks, self.task) if self._span else (relation, 0)
 
     def windows(self) -> list[Window]:
-        return span(list(self.index.sizes), self.task, self.predictions.label) if self.task.window else [ALL_TIME]
+        return self._windows
+
+    @cached_property
+    def _windows(self) -> list[Window]:
+        return span(list(self.index.sizes), self.task, self.label) if self.task.window else [ALL_TIME]
 
     @cached_property
     def held(self) -> dict[str, WindowDigests]:
         """What each part holds. Only the new and changed ones are read for this."""
-        fresh = [part for part, held in self._parts.items() if held is None]
+        fresh = set(self._parts) - set(self._held)
         # A row with no id is told from its fellows by all that it holds, its outcome too.
-        apart = ("stamp", "part", *(("label", "known") if self.task.columns.id else ()))
-        columns = ", ".join(sql.name(name) for name in self.db.sql("FROM scored").columns if name not in apart)
-        with sql.reading(self.predictions.label):
-            numbers = dict(
-                self.db.execute(
-                    "SELECT hash(name), name FROM (SELECT unnest(?::VARCHAR[]) AS name)", [fresh]
-                ).fetchall()
-            )
+        apart = ("stamp", "part", "nth", "bits", "shape", *(("label", "known") if self.task.columns.id else ()))
+        names = [name for name in self.db.sql(f"FROM {self._staged}").columns if name not in apart]
+        columns = ", ".join(sql.name(name) for name in sorted(names) if name == "own" or not name.startswith("own"))
+        with sql.reading(self.label):
             rows = self.db.execute(
-                f'SELECT part, start, sum(hash({columns})), max("time") FROM scored GROUP BY ALL'
+                f'SELECT part, {strays.OWN_START}, sum(hash({columns})), max("time") FROM {self._staged} GROUP BY 1, 2'
             ).fetchall()
-        found: dict[str, WindowDigests] = {part: held or {} for part, held in self._parts.items()}
+        held: dict[str, WindowDigests] = {part: self._held.get(part, {}) for part in self._parts}
         # A source that is one part has rows with any name for it; a day that came since the parts were listed waits.
-        for number, start, digest, newest in rows:
-            if (part := fresh[0] if len(self._parts) == len(fresh) == 1 else numbers.get(number)) is not None:
-                found[part] = merged([found[part], {start: (str(digest), newest)}])
-        return found
+        for at, start, digest, newest in rows:
+            if (at >= 0 or len(self._parts) == 1) and self._parts[at] in fresh:
+                own = {start: (str(digest), newest)} if start else {NO_TIME: (str(digest), NO_TIME)}
+                held[self._parts[at]] = merged([held[self._parts[at]], own])
+        return held
 
     @cached_property
     def contents(self) -> dict[datetime, Contents]:
         """A digest of each window's rows, and of its outcomes by the day on which they became known."""
-        reused = self.index.reused_ids
-        found = {
-            start: Contents(f"{digest}:{reused.get(start, 0)}", newest, [])
-            for start, (digest, newest) in sorted(merged(self.held.values()).items())
-        }
-        for start, day, digest in (each for each in self.index.outcome_digests() if each[0] in found):
-            found[start].outcomes.append((day, str(digest)))
-        return found
+        own = sorted(merged(self.held.values()).items())
+        contents = {start: Contents(digest, newest, []) for start, (digest, newest) in own if start in self.index.sizes}
+        for start, day, digest in self.index.later_digests():
+            if start in contents:
+                contents[start].outcomes.append((day, str(digest)))
+        return contents
+
+    @cached_property
+    def _parts_by_window(self) -> dict[datetime, list[int]]:
+        return dict(
+            self.db.execute("SELECT start, list(DISTINCT part) FROM keys WHERE part >= 0 GROUP BY 1").fetchall()
+        )
 
     def prepare(self, windows: Collection[Window]) -> None:
         """Have `scored` hold these windows."""
-        with self._turn, sql.reading(self.predictions.label):
-            starts = {window.start for window in windows}
-            if (
-                len(self._loaded) < len(self._parts)
-                and (needed := {part for part, held in self.held.items() if starts & set(held)}) - self._loaded
-            ):
-                self._loaded, self._table = needed, self._open(needed)
-                self._stage()
+        with self._turn, sql.reading(self.label):
+            if len(self._loaded) == len(self._parts):
+                return
+            needed = {self._parts[at] for window in windows for at in self._parts_by_window.get(window.start, ())}
+            if needed - self._loaded:
+                self.held  # noqa: B018  (it is read from the parts that were loaded first)
+                self._loaded, self._table = needed, self.inputs.open(needed)
+                self.db.execute(f"CREATE OR REPLACE VIEW scored AS FROM {self._placed(self._stage(self._table))[0]}")
 
     def batches(self, windows: Sequence[Window]) -> list[list[Window]]:
         """Small windows are read a few at a time, since a file gives up its rows in large blocks anyway."""
         self.prepare(windows)
-        found: list[list[Window]] = []
-        held, most = 0, min(BATCH_ROWS, BATCH_VALUES // len(self._wide))
+        batches: list[list[Window]] = []
+        held, most = (
+            0,
+            min(BATCH_ROWS, BATCH_VALUES // (len(self.reading.schema.types) + len(self.reading.labels.names))),
+        )
         for window in windows:
             size = self.index.sizes.get(window.start, 0)
-            if not found or held + size > most or self.task.columns.entity or found[-1][-1].end != window.start:
-                found.append([])
+            if not batches or held + size > most or self.task.columns.entity or batches[-1][-1].end != window.start:
+                batches.append([])
                 held = 0
-            found[-1].append(window)
+            batches[-1].append(window)
             held += size
-        return found
+        return batches
 
     def rows(self, window: Window, as_of: datetime = ALL_TIME.end) -> Rows:
-        """The window's predictions, each with the outcome known by `as_of`, if any."""
+        """The window's predictions, good and bad, each with the outcome known by `as_of`, if any."""
         return self.read([window], as_of)[0]
 
     def read(self, batch: Sequence[Window], as_of: datetime = ALL_TIME.end) -> list[Rows]:
         """The same for each window of one of `batches`. Threads may call this, and take turns."""
-        with self._turn, sql.reading(self.predictions.label):
+        with self._turn, sql.reading(self.label):
             self.prepare(batch)
             table = self.db.sql(self._query(Window(batch[0].start, batch[-1].end), as_of)).to_arrow_table()
         rows = self.reading.rows(table)
         if len(batch) == 1:
             return [rows]
         places = np.searchsorted(np.array([window.end for window in batch], "datetime64[us]"), rows.time, "right")
-        order = np.argsort(places.astype(np.int16), kind="stable")
+        order = np.argsort(places.astype(np.uint16), kind="stable")
         return [rows.take(at) for at in np.split(order, np.cumsum(np.bincount(places, minlength=len(batch)))[:-1])]
 
     def _query(self, days: Window, as_of: datetime) -> str:
         within = "true"
         if self.task.window:
-            # With time to spare, since a midnight can occur twice where clocks go back.
+            # With time to spare, since an hour can occur twice where clocks go back.
             spare = timedelta(hours=2 if self.task.timezone != "UTC" else 0)
             within = (
                 f"stamp >= '{days.start - spare}' AND stamp <= '{days.end + spare}' AND \"time\" >= "
                 f'{joins.at(days.start)} AND "time" < {joins.at(days.end)}'
             )
         query = joins.labelled(days, as_of, within, self.index.answers == "keys")
+        if self.index.rescorings:
+            query = joins.with_rescorings(query, self.index.rescorings, as_of, bool(self.task.columns.version))
         if self.task.columns.entity:
-            earlier = [window.start for window in self.windows() if window <= days][::-1][: SPANS[-1]]
+            end = bisect_right(self._windows, days)
+            earlier = [window.start for window in reversed(self._windows[max(end - SPANS[-1], 0) : end])]
             query = joins.with_repeats(query, self.index.entities, earlier or [days.start])
-        return query
+        return (
+            f"SELECT * EXCLUDE (start{'' if self.task.columns.outcome_time else ', known, corrected'}) FROM ({query})"
+        )
 
-    def _reference_query(self, table: Table) -> str:
-        reads = self.reading.roles(self.db, table) | self.reading.columns(table) | {"label": self._label(table)}
-        if (entity := self.task.columns.entity) not in table.columns:
-            return select(reads, table)
-        query = select(reads | {"entity": casts.identifier(table.columns[entity])}, table)
-        counts = f"(SELECT {joins.at(ALL_TIME.start)} AS start, entity, count(*) AS n FROM ({query}) GROUP BY ALL)"
-        return joins.with_repeats(query, counts, [ALL_TIME.start])
-
-    def reference(self) -> Rows | None:
-        if not (table := self._reference):
-            return None
-        with self._turn, sql.reading(table.label):
-            return self.reading.rows(self.db.sql(self._reference_query(table)).to_arrow_table())
-
-    def reference_digests(self) -> tuple[str, dict[str, str]]:
-        """Of the reference's rows, and of each of its columns that is read."""
-        if not self._reference:
-            return "", {}
-        query = self._reference_query(self._reference)
-        result = self.db.execute(f"SELECT sum(hash(*COLUMNS(*))), sum(hash(COLUMNS(*))) FROM ({query})")
-        [(rows, *columns)] = result.fetchall()
-        names = {f"x{at}": f"column {name}" for at, name in enumerate(self.reading.kinds)}
-        digests = zip(self.db.sql(query).columns, columns, strict=True)
-        return str([(rows,)]), {names.get(name, name): str(value) for name, value in digests if name != "unreadable"}
-
-    def first_bad_score(self) -> str:
-        """The file and line of a score that is missing or out of range, else just the source."""
+    def _place(self, part: int, nth: int) -> str:
         with self._turn:
-            table, reads = self._table, self.reading.roles(self.db, self._table)
-            for at, name in enumerate(self.task.columns.score.values()):
-                score = reads[f"score{at}"]
-                fine = f"({score}) BETWEEN 0 AND 1" if self.task.probabilities else f"isfinite({score})"
-                query = (
-                    f"SELECT file, {table.columns[name].sql}::VARCHAR FROM {table.relation} WHERE ({fine}) IS NOT TRUE"
-                )
-                for file, value in self.db.execute(f"{query} LIMIT 1").fetchall():
-                    return table.place(file, name, value)
-            return table.label
+            return self._table.place(self._parts[part], nth) if part >= 0 else self.label
+
+    def _vanished(self, rows: Rows) -> Iterator[Fault]:
+        """JSON leaves a key out and says nothing. It has vanished where the rest of a file lacks it, beyond chance."""
+        for name in self.task.other_columns:
+            in_json = {part for each in self._table.fragments if each.can_omit(name) for part in each.source.parts}
+            if not in_json or not rows.columns[name].null_count:
+                continue
+            usual = min(self.reading.schema.filled.get(name, 0), ALWAYS)
+            present = np.asarray(rows.columns[name].is_valid().to_numpy())
+            parts, part = np.unique(rows.roles["part"].to_numpy(), return_inverse=True)
+            nth, last = rows.roles["nth"].to_numpy(), np.full(len(parts), -1)
+            np.maximum.at(last, part[present], nth[present])
+            after = nth > last[part]
+            unlikely = np.bincount(part, after) * -np.log1p(-usual) > NOT_BY_CHANCE
+            unlikely &= [self._parts[at] in in_json for at in parts]
+            # Rows may be sorted so that an optional key's absences come last.
+            gone = after & (unlikely & ((last < 0) | (usual == ALWAYS)))[part]
+            yield Fault("columns present", f"come from a part of the log in which no row has '{name}'", gone)
+
+    def sift(self, rows: Rows, more: Sequence[Fault] = ()) -> Sifted:
+        return sift(without_own(rows), self.task, self._place, [*self._vanished(rows), *more], self.unplaced)
+
+    def sound(self, window: Window, as_of: datetime = ALL_TIME.end) -> Rows:
+        """The rows that count, of a window that is known to be valid."""
+        return self.sift(self.rows(window, as_of)).rows
+
+    def as_logged(self, rows: Rows) -> Any:
+        return self.inputs.as_logged(self._table).frame(rows)

@@ -7,9 +7,9 @@ from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from govern.data.log import ALL_TIME, ScoringLog
+from govern.data.log import ScoringLog
 from govern.data.rows import Rows
-from govern.data.windows import Window
+from govern.data.windows import ALL_TIME, Window
 
 Result = TypeVar("Result")
 THREADS = 2

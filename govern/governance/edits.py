@@ -22,7 +22,7 @@ LONGEST_VALUE, MOST_TOLD = 120, 10
 
 def reading_digest(task: dict[str, Any]) -> str:
     """Of the settings that say what a window's rows mean."""
-    apart = LISTS | DECIDING | {"outcomes_final_after"}
+    apart = LISTS | DECIDING | {"outcomes_final_after", "bad_rows"}
     return digest({key: value for key, value in task.items() if key not in apart})
 
 

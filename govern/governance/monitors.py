@@ -66,7 +66,7 @@ class WindowRecord:
     seen: e.SourceMark
     """What the source last held."""
     agreed: tuple[e.SourceMark, ...]
-    """What it held when measured, and the same rows under each later edit of the settings."""
+    """What it held when measured, and the same rows under each later edit of the settings or edition of govern."""
     terms: e.Terms | None
     """Those of its day."""
     most_rows: int
@@ -91,6 +91,10 @@ class WindowRecord:
     def stands(self) -> bool:
         """Only late data or a decision can change it."""
         return self.valid and self.measured.final
+
+    @property
+    def showed_harm(self) -> bool:
+        return any(each.status in ("watch", "breach") for each in self.current)
 
     @property
     def lost(self) -> bool:
@@ -218,7 +222,8 @@ class MonitorRecord:
     def _keep(self, kept: e.WindowKept) -> None:
         record = self.windows.get(Window(kept.start, kept.end))
         if record:
-            agreed = (*record.agreed, kept.source) if kept.because == "edited" else record.agreed
+            is_new = kept.because == "edited" or (kept.because is None and kept.source not in record.agreed)
+            agreed = (*record.agreed, kept.source) if is_new else record.agreed
             self.windows[record.window] = replace(
                 record, seen=kept.source, agreed=agreed, kept=kept.because, restate=False
             )

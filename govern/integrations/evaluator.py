@@ -38,14 +38,14 @@ class GovernEvaluator:
         from mlflow.utils.time import get_current_time_millis
 
         from govern.config.task import Columns, Task
+        from govern.metrics.disclosure import large_enough
         from govern.report.exports import write_csv
-        from govern.report.window import large_enough
 
         # With no evaluators named, MLflow runs every installed one and gives them all the same settings.
-        known = {*Task.model_fields, *Columns.model_fields, "by", "reference", "pos_label"}
+        known = {*Task.model_fields, *Columns.model_fields, "by", "reference", "where", "pos_label"}
         settings = {name: value for name, value in (evaluator_config or {}).items() if name in known}
         try:
-            assessed = _assess(dataset, model, settings)
+            assessed = _assess(dataset, model, dict(settings))
         except Exception as error:
             if set(settings) - {"pos_label"}:
                 raise
@@ -77,6 +77,7 @@ def _assess(dataset: Any, model: Any, settings: dict[str, Any]) -> Any:
     import pandas as pd
 
     from govern.assessment import assess
+    from govern.data import labels
 
     positive = settings.pop("pos_label", None)
     inputs = dataset.features_data
@@ -85,40 +86,72 @@ def _assess(dataset: Any, model: Any, settings: dict[str, Any]) -> Any:
     outcome = dataset.targets_name or "outcome"
     score = dataset.predictions_name or "score"
     frame[outcome] = dataset.labels_data
-    classes = sorted(frame[outcome].dropna().unique().tolist())
+    positive = settings.setdefault("positive", positive)
     if "score" not in settings:
-        if model:
-            scores, classes = _scores(model, inputs, classes)
-        else:
-            scores = dataset.predictions_data
-        if np.ndim(scores) == 1:
-            scores = list(scores)  # each item may itself be a row of scores
-        scores = np.asarray(scores).reshape(len(frame), -1)
-        if scores.dtype.kind != "f" or scores.shape[1] not in (1, len(classes)):
+        answer, classes = _scores(model, inputs) if model else (dataset.predictions_data, None)
+        classes = classes or _classes(answer, frame[outcome])
+        # Each item may itself be a row of scores.
+        scores = np.asarray(list(answer) if np.ndim(answer) == 1 else answer).reshape(len(frame), -1)
+        if scores.dtype.kind != "f":
             raise InputError(
                 "it needs scores, and got labels. Log the model with predict_proba, or evaluate a column of scores."
             )
         if scores.shape[1] > 2:
+            if scores.shape[1] != len(classes):
+                raise InputError(
+                    f"there are {scores.shape[1]} scores and {len(classes)} classes. Name each under `score`."
+                )
             settings["score"] = {name: f"{score} {name}" for name in classes}
             frame[list(settings["score"].values())] = scores
+            del settings["positive"]
         else:
-            positive = settings.setdefault("positive", classes[-1] if positive is None else positive)
+            # As in scikit-learn, the second of two classes is the event unless one is named.
+            if positive is None and len(classes) == 2:
+                at = labels.position(classes, None)
+                settings["positive"] = classes[1 if at is None else at]
             settings["score"] = score
-            if scores.shape[1] == 2 and positive in classes:
-                frame[score] = scores[:, classes.index(positive)]
-            else:
-                frame[score] = scores[:, -1]
+            frame[score] = scores[:, _event_column(scores.shape[1], classes, settings["positive"])]
     settings.setdefault("outcome", outcome)
     return assess(frame, **settings)
 
 
-def _scores(model: Any, inputs: Any, classes: list[Any]) -> tuple[Any, list[Any]]:
+def _classes(answer: Any, outcomes: Any) -> list[Any]:
+    """In the order of the scores: by the answer's own names for its columns, or else sorted as a model sorts them."""
+    from govern.data.casts import BLANKS
+    from govern.data.labels import key
+
+    seen = {key(value): value for value in outcomes.value_counts().index[::-1].tolist()}
+    named = list(getattr(answer, "columns", ()))
+    if len(named) > 1 and set(seen) - set(BLANKS) <= set(map(key, named)):
+        return named
+    classes = [value for word, value in seen.items() if word not in BLANKS]
+    return sorted(classes, key=lambda value: (isinstance(value, str), value))
+
+
+def _event_column(width: int, classes: list[Any], positive: Any) -> int:
+    from govern.data import labels
+
+    if width == 1:
+        return 0
+    coded = set(map(labels.key, classes)) <= {"0", "1"}
+    if coded and len(classes) < 2:
+        classes = [0, 1]
+    at = labels.position(classes, positive)
+    if at is None and coded:  # the model was trained on 1 for the event
+        at = labels.position(classes, None)
+    if at is None or len(classes) != 2:
+        raise InputError("it cannot be told which of the two scores is the event's. Evaluate that column alone.")
+    return at
+
+
+def _scores(model: Any, inputs: Any) -> tuple[Any, list[Any] | None]:
+    """With the model's classes, where it names them."""
     try:
         estimator = model.get_raw_model()
     except (AttributeError, NotImplementedError):
         estimator = None
     if not hasattr(estimator, "predict_proba"):
-        return model.predict(inputs), classes
+        return model.predict(inputs), None
     # The data may hold columns that are there only for the subgroups.
     names = getattr(estimator, "feature_names_in_", None)
     if names is not None and hasattr(inputs, "columns"):

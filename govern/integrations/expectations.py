@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +17,7 @@ from govern.config.values import listed
 from govern.config.yamlfile import Document, Strict
 from govern.data.checks import Check
 from govern.data.rows import Rows
-from govern.data.sources.delimited import plain
+from govern.data.sources.names import is_offered, matches, plain
 from govern.errors import InputError, suggest
 
 _turn = Lock()  # Great Expectations keeps its context and its batch in globals
@@ -75,7 +75,7 @@ def _is_structured(condition: Any) -> bool:
     return True
 
 
-def _columns_read(expectation: Expectation) -> list[str]:
+def columns_read(expectation: Expectation) -> list[str]:
     """Those it is about, and those in its row condition."""
     names = list(expectation.columns)
     for part in _conditions(expectation.kwargs.get("row_condition")):
@@ -93,17 +93,16 @@ class Suite:
 
     @property
     def columns(self) -> list[str]:
-        names = [name for expectation in self.file.expectations for name in _columns_read(expectation)]
+        names = [name for expectation in self.file.expectations for name in columns_read(expectation)]
         return list(dict.fromkeys(names))
 
     def require_columns(self, task: Task, header: Collection[str]) -> None:
         """A column that no file has is a mistake in the suite, and not in the data."""
         known = [*header, *_roles(task)]
-        names = set(map(plain, known))
         problems = []
         for at, expectation in enumerate(self.file.expectations):
-            for name in _columns_read(expectation):
-                if plain(name) not in names and expectation.type != "expect_column_to_exist":
+            for name in columns_read(expectation):
+                if not is_offered(name, known) and expectation.type != "expect_column_to_exist":
                     message = f"the predictions have no column '{name}'. {suggest(name, known)}"
                     problems.append(self.document.problem(("expectations", at, "kwargs", "column"), message))
         if problems:
@@ -162,33 +161,46 @@ class Suite:
             .add_batch_definition_whole_dataframe("window")
         )
 
-    def validate(self, rows: Rows, task: Task, header: Collection[str], final: bool) -> list[Check]:
-        """Expectations on the outcome wait until the window is final, since outcomes are missing until then."""
+    def validate(self, rows: Rows, own: Any, task: Task, header: Sequence[str], final: bool) -> list[Check]:
+        """`own` is a frame of the source's columns in its own types, or None for text. Expectations on the outcome
+        wait until the window is final, since outcomes are missing until then."""
+        outcome = {plain(name) for name, role in _roles(task).items() if role == "outcome"}
+        due = [
+            at for at, each in enumerate(self.file.expectations) if final or not outcome & set(map(plain, each.columns))
+        ]
+        return list(self.run(due, frame_of(rows, own, task, self.columns), header, outcome).values())
+
+    def run(self, due: Sequence[int], frame: Any, header: Sequence[str], outcome: Collection[str]) -> dict[int, Check]:
+        """The expectations at these places in the suite."""
+        on_header = [at for at in due if self.file.expectations[at].type.startswith("expect_table_column")]
+        results = self._results([at for at in due if at not in on_header], frame)
+        results |= self._results(on_header, frame.iloc[:0].reindex(columns=header))
+        return {at: _check(self.file.expectations[at], results[at], frame, outcome) for at in sorted(results)}
+
+    def _results(self, due: Sequence[int], frame: Any) -> dict[int, Any]:
         import great_expectations as gx
 
-        outcome = {plain(name) for name, role in _roles(task).items() if role == "outcome"}
-        waiting = {
-            at
-            for at, each in enumerate(self.file.expectations)
-            if not final and outcome & set(map(plain, each.columns))
-        }
-        due = [expectation.copy() for at, expectation in enumerate(self.built) if at not in waiting]
-        frame = _frame(rows, task, self.columns)
-        if any(each.type.startswith("expect_table_column") for each in self.file.expectations):
-            table_columns = list(dict.fromkeys([*header, *frame.columns]))
-            frame = _frame(rows, task, [*header, *self.columns]).reindex(columns=table_columns)
+        if not due:
+            return {}
         with _turn, warnings.catch_warnings(action="ignore"):
-            batch = self._batches.get_batch({"dataframe": frame})
-            report = batch.validate(
-                gx.ExpectationSuite("window", due),
+            report = self._batches.get_batch({"dataframe": frame}).validate(
+                gx.ExpectationSuite("window", [self.built[at].copy() for at in due]),
                 result_format={"result_format": "BASIC", "partial_unexpected_count": 0},
             )
-        results = {result.expectation_config.meta["at"]: result for result in report.results}
-        return [_check(self.file.expectations[at], results[at], frame, outcome) for at in sorted(results)]
+        return {result.expectation_config.meta["at"]: result for result in report.results}
 
 
 def load_suite(path: Path) -> Suite:
     document = yamlfile.read(path)
+    written = document.data.get("expectations")
+    first = written[0] if isinstance(written, list) and written else None
+    if "expectation_suite_name" in document.data or (isinstance(first, dict) and "expectation_type" in first):
+        message = (
+            "this suite is in the format of Great Expectations 0.18, and govern runs version 1. Rename each "
+            "`expectation_type` to `type` and `expectation_suite_name` to `name`, and remove `data_asset_type` and "
+            "`ge_cloud_id`."
+        )
+        raise InputError(document.problem((), message))
     return Suite(document, document.parse(SuiteFile))
 
 
@@ -221,22 +233,38 @@ def _typed_label(text: str) -> bool | int | str:
     return int(text) if text.isdigit() else text
 
 
-def _frame(rows: Rows, task: Task, names: Collection[str]) -> Any:
+def _from_text(series: Any) -> Any:
+    """Whole numbers are integers, as pandas would read them."""
+    is_whole = series.dtype.kind == "f" and (series % 1 == 0).all() and (series.abs() < 2**53).all()
+    return series.astype("int64") if is_whole else series
+
+
+def frame_of(rows: Rows, own: Any, task: Task, names: Collection[str]) -> Any:
+    """A name is the source's own column where it has one, and else a role."""
     import pandas as pd
 
     roles = {plain(name): role for name, role in _roles(task).items()}
-    own = {plain(name) for name in (*task.columns.score.values(), task.columns.outcome, task.columns.time) if name}
-    others = {plain(name): name for name in rows.columns.column_names if plain(name) not in own}
-    columns = {}
+    read, columns = rows.columns.column_names, {}
     for name in names:
-        if plain(name) in others:
-            columns[name] = rows.series(others[plain(name)])
-        elif roles.get(plain(name)) == "outcome":
+        role = roles.get(plain(name))
+        # The starters expect `score` to run from 0 to 1, and a list of events has no negatives of its own.
+        is_rewritten = (name == "score" and task.score_kind == "percent") or (role == "outcome" and task.positives_only)
+        is_own_name = any(plain(name) == plain(each) for each in _role_columns(task))
+        if own is not None and name in own and not (is_rewritten and is_own_name):
+            columns[name] = own[name]
+        elif not is_own_name and (places := matches(name, read)):
+            columns[name] = _from_text(rows.series(read[places[0]]))
+        elif role == "outcome":
             spelled = [_typed_label(text) for text in rows.labels]
-            columns[name] = pd.Series(pd.array([*spelled, None], dtype=object)[rows.label.clip(-1)])
-        elif plain(name) in roles:
-            columns[name] = rows.roles[roles[plain(name)]].to_pandas()
+            columns[name] = pd.Series(pd.array([*spelled, None], dtype=object)[rows.label.clip(-1)]).infer_objects()
+        elif role in rows.roles.column_names:
+            columns[name] = rows.roles[role].to_pandas()
     return pd.DataFrame(columns, index=pd.RangeIndex(len(rows)), copy=False)
+
+
+def _role_columns(task: Task) -> list[str]:
+    """Those that are always read in their roles."""
+    return [name for name in (*task.columns.score.values(), task.columns.outcome, task.columns.time) if name]
 
 
 def _check(expectation: Expectation, result: Any, frame: Any, outcome: Collection[str]) -> Check:
@@ -248,10 +276,12 @@ def _check(expectation: Expectation, result: Any, frame: Any, outcome: Collectio
         if name in frame and plain(name) not in outcome and frame[name].isna().all()
     ]
     detail = ""
-    if not result.success and counts.get("unexpected_count") is not None:
+    if not result.success and counts.get("unexpected_count") is not None and "element_count" in counts:
         detail = f"{counts['unexpected_count']:,} of {counts['element_count']:,} rows fail"
     elif not result.success:
         detail = "not met" if counts or about_nulls else "could not be evaluated on these values"
+        if not counts and any(name in frame and frame[name].dtype.kind == "M" for name in expectation.columns):
+            detail += ". A bound on a timestamp needs a time of day, and a zone if the column has one"
     elif empty and not about_nulls and "row_condition" not in expectation.kwargs:
         # Great Expectations passes a range check on a column with no values at all.
         detail = f"column '{empty[0]}' is empty"

@@ -2,7 +2,6 @@
 
 import shutil
 import sys
-import tempfile
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +9,8 @@ from importlib.metadata import packages_distributions
 from importlib.metadata import version as installed
 from pathlib import Path
 from typing import Any
+
+from govern.scratch import scratch_folder
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,7 @@ def save_wrapper(folder: Path, code: Path, plan: str, base: Saved | None, signed
     """A pyfunc that `code` loads from its plan and, where there is one, a copy of the base model."""
     import mlflow.pyfunc
 
-    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
+    with scratch_folder() as scratch, warnings.catch_warnings(action="ignore"):
         data = Path(scratch, "repaired")
         data.mkdir()
         (data / "plan.json").write_text(plan)

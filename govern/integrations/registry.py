@@ -323,7 +323,8 @@ class Registry:
         with self._calls() as client:
             client.log_artifacts(run_id, str(folder))
 
-    def download(self, model: str, version: str, folder: Path) -> Path:
+    def download(self, model: str, version: str, folder: Path, file: str | None = None) -> Path:
+        """All of a version's files, or one."""
         from mlflow.artifacts import download_artifacts
 
         with self._calls() as client:
@@ -333,6 +334,7 @@ class Registry:
                 if logged
                 else client.get_model_version_download_uri(model, version)
             )
+            uri = f"{uri.rstrip('/')}/{file}" if file else uri
             return Path(download_artifacts(uri, dst_path=str(folder), tracking_uri=self.uri, registry_uri=self.uri))
 
     def register(self, model: str, folder: Path, key: str, tags: Mapping[str, str], run_id: str | None = None) -> str:

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from filelock import FileLock
 from sqlalchemy.orm import Session
 
+from govern.config.urls import database_url
 from govern.errors import InputError, ServiceError
 from govern.ledger.session import Entry, LedgerSession
 
@@ -27,10 +28,7 @@ class Ledger:
     def __init__(self, url: str, durable: bool = True) -> None:
         self.durable = durable
         self._known: dict[str, tuple[Entry, ...]] = {}
-        try:
-            self.url = sa.make_url(url.replace("postgres://", "postgresql://", 1))
-        except (sa.exc.ArgumentError, ValueError):
-            raise InputError("`ledger` is not a database URL such as postgresql://host/govern.") from None
+        self.url = database_url(url, "`ledger`")
         if self.url.get_backend_name() not in ("sqlite", "postgresql"):
             raise InputError("`ledger` must be SQLite or PostgreSQL.")
         self.file = Path(self.url.database or "") if self.url.get_backend_name() == "sqlite" else None

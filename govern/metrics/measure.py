@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from govern.config.task import Task
-from govern.data.rows import Rows
+from govern.data.rows import UNLABELLED, Rows
 from govern.data.subgroups import GroupKey
 from govern.metrics.definitions import estimates, fairness, segments, shift
 from govern.metrics.evidence.group_stats import Evidence, GroupStats
@@ -15,8 +15,9 @@ from govern.metrics.evidence.profile import Profile, bin_weights, feature_codes,
 from govern.metrics.registry import METRICS, Group, Measurement, record
 from govern.metrics.stats.posterior import chances
 
-EDITION = 1
-"""Raise this when a fix changes a figure. Windows whose rows are still in the source are then measured again."""
+EDITION = 2
+"""Raise this when a fix changes a figure, or how rows are read. Windows whose rows are still in the source are then
+measured again, and get a revision if a figure differs."""
 
 
 def measure_group(group: Group, key: GroupKey, window: str | None, referenced: bool) -> list[Measurement]:
@@ -77,3 +78,16 @@ def measure(
             figures += estimates.estimates(group, key, window, outlook)
         evidence[key] = tally.condensed(without=carried)
     return [*figures, *fairness.compare_groups(evidence, task, threshold, figures, window)], evidence
+
+
+def measure_without_outcomes(
+    rows: Rows, task: Task, threshold: float | None, reference: Profile | None, window: str | None, why: str
+) -> tuple[list[Measurement], Evidence]:
+    """For a window whose outcomes would mislead. Each figure that rests on them gives `why` in place of a value."""
+    figures, evidence = measure(
+        rows.with_roles(label=np.full(len(rows), UNLABELLED, np.int8)), task, threshold, reference, window
+    )
+    for at, figure in enumerate(figures):
+        if "outcomes" in METRICS[figure.metric].needs or figure.metric == "outcome_coverage":
+            figures[at] = replace(figure, value=None, low=None, high=None, reason=why)
+    return figures, evidence

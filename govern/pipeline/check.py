@@ -13,10 +13,20 @@ from govern.policy.load import load_policy
 from govern.policy.schema import Policy
 
 
+@dataclass(frozen=True)
+class Understood:
+    """How one monitor's log is read."""
+
+    heading: str
+    schema: list[tuple[str, ...]]
+    facts: list[str]
+
+
 @dataclass
 class Checked:
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    logs: list[Understood] = field(default_factory=list)
 
     @contextmanager
     def collecting(self) -> Iterator[None]:
@@ -42,10 +52,12 @@ def _named_files(folder: Path, checked: Checked) -> None:
 
 
 def _monitor(project: Project, name: str, checked: Checked) -> None:
+    from govern.clock import Clock
     from govern.governance.recorder import Services
     from govern.metrics.definitions.shift import stat_tests
-    from govern.pipeline.log_reader import LogReader
+    from govern.pipeline import describe
     from govern.pipeline.pull import find_model
+    from govern.pipeline.services import RunServices
     from govern.pipeline.settings import MonitorSettings, load_settings
 
     monitor, before = project.settings.monitors[name], len(checked.problems)
@@ -58,17 +70,21 @@ def _monitor(project: Project, name: str, checked: Checked) -> None:
             load_suite(monitor.expectations).verify()
     with checked.collecting():
         stat_tests(monitor)
+    services = Services.of(project)
     with checked.collecting():
         project.require_environment(("monitors", name))
-        reader = LogReader(settings)
-        rows, windows = sum(reader.log.index.sizes.values()), reader.log.windows()
-        reader.verify()
-        if len(checked.problems) == before:
-            checked.notes.append(
-                f"{name}: {rows:,} predictions in {len(windows):,} {monitor.window}s, "
-                f"under {len(settings.policy.rules)} rules."
-            )
-    services = Services.of(project)
+        reader = RunServices.open(settings, services).reader
+        reader.refuse_unfinished(Clock.start(monitor.timezone))
+        log = reader.log
+        rows, windows = sum(log.index.sizes.values()), log.windows()
+        rules = f", under {len(settings.policy.rules)} rules" if len(checked.problems) == before else ""
+        heading = f"{name}: {rows:,} predictions in {len(windows):,} {monitor.window}s{rules}."
+        understood = Understood(heading, describe.schema_lines(log), list(describe.facts(reader)))
+        checked.logs.append(understood)
+        if settings.suite:
+            problems, notes = describe.try_suite(settings.suite, log)
+            checked.problems += problems
+            understood.facts.extend(notes)
     if services.registry.file and not services.registry.file.exists():
         checked.notes.append(
             f"{name}: no model is registered yet. `govern backtest` works without one; `govern run` needs it."

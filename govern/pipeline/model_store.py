@@ -13,6 +13,7 @@ from govern.data.rows import Rows
 from govern.integrations.model_files import Saved
 from govern.integrations.registry import CHAMPION, Registry, Run
 from govern.report.exports import write_csv
+from govern.scratch import Scratch, scratch_folder
 
 if TYPE_CHECKING:
     from govern.repair.packaging.model import Model
@@ -44,11 +45,11 @@ class MlflowModelStore:
         self._opened: dict[str, tuple[Saved | None, Any]] = {}
 
     @cached_property
-    def _scratch(self) -> tempfile.TemporaryDirectory[str]:
-        return tempfile.TemporaryDirectory(prefix="govern-")
+    def _scratch(self) -> Scratch:
+        return Scratch()
 
     def _folder(self) -> Path:
-        return Path(tempfile.mkdtemp(dir=self._scratch.name))
+        return Path(tempfile.mkdtemp(dir=self._scratch.path))
 
     def _open(self, version: str) -> tuple[Saved | None, Any]:
         from govern.repair.packaging.champion import load
@@ -91,8 +92,8 @@ def register_scores_only(registry: Registry, name: str, task: Task) -> bool:
 
     if registry.has_model(name):
         return False
-    with tempfile.TemporaryDirectory(prefix="govern-") as scratch:
-        scores_only(task).save(folder := Path(scratch, "model"), None)
+    with scratch_folder() as scratch:
+        scores_only(task).save(folder := scratch / "model", None)
         registry.create_model(name, "Scores only: it takes the logged score, and its repairs recalibrate that.")
         registry.set_alias(name, CHAMPION, registry.register(name, folder, "scores only", {}))
     return True

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,9 +20,12 @@ from govern.metrics.measure import EDITION
 from govern.pipeline.services import RunServices
 from govern.pipeline.settings import MonitorSettings
 
+if TYPE_CHECKING:
+    from govern.data.sifting import Sifted
+
 Timeline = list[tuple[datetime, str]]
 """From when each version was champion, in the monitor's time."""
-ABSENT = SourceMark("absent", "", EDITION, "", None, [], 0, 0)
+ABSENT = SourceMark("absent", "", EDITION, "", [], 0, 0, 0)
 SKETCHED = 16
 NEARLY_WHOLE, MOSTLY_WHOLE, RECOGNISABLE = 0.99, 0.9, 1 / 3
 """The share of its rows that a window must still have to be measured again: when it is final and late outcomes have
@@ -38,15 +42,19 @@ class Due:
     threshold: float | None
     fingerprint: str
     settings: str
-    rows_digest: str | None
     before: WindowRecord | None
     settled: bool
     """It is older than the latest final window, so edits do not reach it."""
+    same_task: bool
+    """It was measured under the settings that apply now."""
 
-    def mark(self, rows: Rows, reading: str) -> SourceMark:
+    def mark(self, sifted: "Sifted", reading: str) -> SourceMark:
+        """Bad rows and copies can come and go without changing what was judged, so the mark leaves them out."""
+        rows = sifted.logged
         labelled = int((rows.label != UNLABELLED).sum())
+        corrected = int(rows.roles["corrected"].to_numpy().sum()) if "corrected" in rows.roles.column_names else 0
         return SourceMark(
-            self.fingerprint, self.settings, EDITION, reading, self.rows_digest, sketch(rows), len(rows), labelled
+            self.fingerprint, self.settings, EDITION, reading, sketch(rows), len(rows), labelled, corrected
         )
 
 
@@ -88,6 +96,7 @@ def _windows(settings: MonitorSettings, monitor: MonitorRecord, contents: Pulled
 
 def plan_windows(settings: MonitorSettings, clock: Clock, services: RunServices, contents: Pulled) -> list[Due]:
     """Windows that have left the source, or come back to it as they were, need no reading and are recorded here."""
+    services.remember_source(contents)  # on a first run there was no ledger to remember it in until now
     record = services.record(settings.model)
     monitor = record.monitors[settings.name]
     assert monitor.terms
@@ -95,6 +104,8 @@ def plan_windows(settings: MonitorSettings, clock: Clock, services: RunServices,
     measuring_digest = cache(settings.measuring_digest)
     series = monitor.series()
     gone = {each.window: each for each in series if each.measured.source.rows and each.window.end <= clock.as_of}
+    # Silence is no negative while a file of events cannot be read.
+    awaits_events = settings.monitor.positives_only and any(each.of_outcomes for each in contents.unfinished)
     due, kept = [], []
     for window in _windows(settings, monitor, contents, clock.as_of):
         held, before = contents.contents.get(window.start), monitor.windows.get(window)
@@ -105,6 +116,8 @@ def plan_windows(settings: MonitorSettings, clock: Clock, services: RunServices,
         keeps_threshold = before and before.valid and before.measured.threshold is not None and not before.restate
         threshold = before.measured.threshold if before and keeps_threshold else monitor.terms.threshold
         final, reigning = settings.is_final(window, clock.as_of), during(champions, window)
+        if awaits_events and not (before and before.measured.final):
+            final = False
         measuring = measuring_digest(threshold)
         known = held and held.as_of(clock.known_by)
         fingerprint = digest(measuring, contents.reference, window.start, final, reigning, known)
@@ -117,8 +130,8 @@ def plan_windows(settings: MonitorSettings, clock: Clock, services: RunServices,
                 continue
         settled = window.start < monitor.latest_final
         read_as = digest(measuring, contents.reference)
-        rows_digest = held.digest if held else None
-        due.append(Due(window, final, reigning, threshold, fingerprint, read_as, rows_digest, before, settled))
+        same_task = bool(before and before.terms and before.terms.task == monitor.terms.task)
+        due.append(Due(window, final, reigning, threshold, fingerprint, read_as, before, settled, same_task))
     for window, before in gone.items():
         if before.seen.fingerprint != ABSENT.fingerprint or before.restate:
             kept.append(WindowKept(window.start, window.end, ABSENT, "vanished"))
@@ -129,26 +142,24 @@ def plan_windows(settings: MonitorSettings, clock: Clock, services: RunServices,
     return due
 
 
-def _other_rows(then: SourceMark, now: SourceMark, rows: Rows, have_ids: bool) -> bool:
+def _other_rows(then: SourceMark, now: SourceMark, rows: Rows) -> bool:
     """Whether the rows that were judged have been replaced, and not merely added to."""
-    if then.reading != now.reading:
+    if (then.reading, then.edition) != (now.reading, now.edition):
         return False
     if now.rows != then.rows:
         sampled = np.array(then.sketch[1:], np.uint64)
         return bool((~np.isin(sampled, row_hashes(rows))).sum() > len(sampled) / 8)
-    if then.sketch[:1] not in ([], now.sketch[:1]):
-        return True
-    # Without ids a row's digest covers its outcome too, so it cannot tell a correction from other rows.
-    return have_ids and now.settings == then.settings and then.rows_digest not in (None, now.rows_digest)
+    return then.sketch[:1] not in ([], now.sketch[:1])
 
 
-def why_kept(due: Due, now: SourceMark, rows: Rows, have_ids: bool) -> KeptBecause | None:
+def why_kept(due: Due, now: SourceMark, rows: Rows) -> KeptBecause | None:
     """Why the window stands as it was measured, though its source or its settings have changed."""
     before = due.before
     if before is None or before.restate or not before.measured.source.rows:
         return None
     then = before.agreed[-1]
-    edited = now.settings != then.settings
+    # Another edition reads the same settings and rows into other digests.
+    edited = now.settings != then.settings if now.edition == then.edition else not due.same_task
     if not before.valid:
         return "vanished" if now.rows < RECOGNISABLE * before.most_rows else None
     if not before.measured.final:
@@ -159,8 +170,7 @@ def why_kept(due: Due, now: SourceMark, rows: Rows, have_ids: bool) -> KeptBecau
         return "vanished"
     if now.labelled < (NEARLY_WHOLE if edited else 1) * then.labelled:
         return "vanished"
-    showed_harm = any(each.status in ("watch", "breach") for each in before.current)
-    if showed_harm and ((edited and before.kept == "rewritten") or _other_rows(then, now, rows, have_ids)):
+    if before.showed_harm and ((edited and before.kept == "rewritten") or _other_rows(then, now, rows)):
         return "rewritten"
     grew = late_outcomes or now.rows > then.rows
     return "edited" if not due.final or (edited and due.settled and not grew) else None

@@ -14,7 +14,7 @@ from govern.governance.promotions import ForeignModel, is_same_model
 from govern.governance.recorder import Services, read_record
 from govern.integrations.registry import CHAMPION, RegisteredModel
 from govern.ledger.formats.entries import Terms
-from govern.pipeline.services import RunServices, source_cache
+from govern.pipeline.services import RunServices
 from govern.pipeline.settings import MonitorSettings
 
 
@@ -62,11 +62,8 @@ def pull(settings: MonitorSettings, clock: Clock, services: RunServices) -> Pull
     if monitor:
         refuse_going_back(monitor, clock)
     contents = reader.contents()
-    with services.ledger.read() as session:
-        remembered = session.cached(source_cache(settings), Pulled)
-    if services.ledger.exists and (not remembered or remembered.signature != contents.signature):
-        with services.ledger.write() as session:
-            session.cache(source_cache(settings), contents)
+    reader.refuse_unfinished(clock)
+    services.remember_source(contents)
     # A threshold that was sized on the log must not move as the log rotates.
     earlier = monitor.terms if monitor else None
     terms = settings.terms(earlier.threshold if earlier else None, contents.reference_columns)

@@ -7,6 +7,7 @@ import numpy as np
 from govern.clock import Clock
 from govern.config.values import DAYS
 from govern.data import rows as row_tools
+from govern.data.checks import failure_text
 from govern.data.population import counted
 from govern.data.rows import Rows
 from govern.data.treatment import untreated
@@ -18,7 +19,7 @@ from govern.pipeline.judge.evidence import distrust
 from govern.pipeline.plan import during, timeline
 from govern.pipeline.services import RunServices
 from govern.pipeline.settings import MonitorSettings
-from govern.pipeline.validate import by_version
+from govern.pipeline.validate import by_version, sifted_rows
 from govern.policy.schema import Policy
 from govern.repair.data import RepairData
 from govern.repair.methods import layers
@@ -54,15 +55,20 @@ def _matured(
 ) -> tuple[Rows, np.ndarray]:
     """Labelled rows of sound windows, in time order, and the version that scored each."""
     monitor, reader = settings.monitor, services.reader
-    inputs, have = [*services.models.inputs(version, monitor), *monitor.protected], reader.log.reading.kinds
-    log = reader.log if all(name in have for name in inputs) else reader.open_log([*have, *inputs])
+    inputs, have = [*services.models.inputs(version, monitor), *monitor.protected], reader.log.reading.schema.types
+    log = reader.log if all(name in have for name in inputs) else reader.open_log(inputs)
     windows = _sound_windows(record.monitors[settings.name], settings.policy, period.start, period.end)
     champions = timeline(record.promotions, monitor.timezone)
-    parts, versions = [], []
+    parts, versions, invalid = [], [], ""
     log.prepare(windows)
     for window in windows:
-        logged = counted(log.rows(window, clock.known_by), monitor, final=True)
-        for scorer, own in by_version(logged, during(champions, window)):
+        measured, reigning = record.monitors[settings.name].windows[window].measured, during(champions, window)
+        is_version = {part.version for part in measured.versions}.__contains__
+        sifted = sifted_rows(log, log.rows(window, clock.known_by), reigning, is_version, settings.model)
+        if not sifted.valid:  # an input that only the model reads
+            invalid = invalid or failure_text(sifted.checks)
+            continue
+        for scorer, own in by_version(counted(sifted.rows, monitor, final=True), reigning):
             rows = reader.as_scored(scorer, untreated(own, monitor)[0])
             if rows.weight is None and monitor.columns.treated:
                 rows = rows.with_roles(weight=np.ones(len(rows)))
@@ -72,7 +78,8 @@ def _matured(
         if sum(map(len, parts)) >= MOST_ROWS:
             break
     if not sum(map(len, parts)):
-        raise TooEarly("no valid window with final outcomes is in the source")
+        why = f" ({invalid})" if invalid else ""
+        raise TooEarly(f"no valid window with final outcomes is in the source{why}")
     rows = row_tools.concat(parts)
     order = row_tools.time_order(rows)
     return rows.take(order), np.concatenate(versions)[order]

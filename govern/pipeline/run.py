@@ -27,6 +27,7 @@ from govern.pipeline.repair import repair
 from govern.pipeline.services import RunServices
 from govern.pipeline.settings import MonitorSettings, load_settings
 from govern.pipeline.shadow import shadow
+from govern.scratch import TRAINING, sweep
 
 Result = TypeVar("Result")
 Progress = Callable[[str, int, int], None]
@@ -158,6 +159,8 @@ def run(
     project.require_environment(("channels",), ("heartbeat",))
     for name in names:
         Clock.start(project.settings.monitors[name].timezone, as_of)  # a future date is refused before anything is done
+    sweep()
+    sweep(project.state, TRAINING)
     results = runner.monitors(project, names, as_of)
     states: dict[str, ModelState] = {}
     try:

@@ -9,6 +9,7 @@ from typing import Any
 
 from govern.config.project import Monitor, Pause, Project
 from govern.config.task import Source, Task
+from govern.config.yamlfile import shown
 from govern.data.windows import Window
 from govern.errors import InputError, redact
 from govern.governance.monitors import policy_of
@@ -83,8 +84,10 @@ class MonitorSettings:
 def _place(source: Source, folder: Path) -> str:
     """A digest that neither a new password nor moving the project changes."""
     url = redact(source.url.get_secret_value()) if source.url else ""
-    where = (source.path or url).replace(f"{folder}{os.sep}", "", 1)
-    return digest(where, source.sheet, source.table, source.query)
+    path = shown(source.path) if source.path and "://" in source.path else source.path
+    where = (path or url).replace(f"{folder}{os.sep}", "", 1)
+    more = source.model_dump(include={"where", "header", "catalog"}, exclude_defaults=True)
+    return digest(where, source.sheet, source.table, source.query, *more.items())
 
 
 def load_settings(project: Project, name: str) -> MonitorSettings:

@@ -2,14 +2,20 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from govern.data.checks import Check, built_in, counted
-from govern.data.log import ScoringLog
+from govern.data import population
+from govern.data.checks import Check
+from govern.data.faults import Fault
 from govern.data.rows import Rows
-from govern.pipeline.plan import Due, Timeline
+from govern.pipeline.plan import Timeline
 from govern.pipeline.settings import MonitorSettings
+
+if TYPE_CHECKING:
+    from govern.data.log import ScoringLog
+    from govern.data.sifting import Sifted
 
 
 def versions_of(rows: Rows, champions: Timeline) -> tuple[np.ndarray, list[str]]:
@@ -34,18 +40,21 @@ def by_version(rows: Rows, champions: Timeline) -> Iterator[tuple[str, Rows]]:
             yield version, rows if counts[at] == len(rows) else rows.take(places == at)
 
 
-def validate(
-    settings: MonitorSettings, log: ScoringLog, due: Due, rows: Rows, is_version: Callable[[str], bool]
-) -> tuple[Rows, list[Check]]:
-    """The rows lose a version column that cannot be believed."""
-    checks = built_in(rows, settings.monitor, log.index.reused_ids.get(due.window.start, 0))
-    if "version" in rows.roles.column_names:
-        places, names = versions_of(rows, due.champions)
-        stray = np.array([not is_version(name) for name in names])[places]
-        what = f"name a version that '{settings.model}' does not have"
-        checks.append(counted("known versions", stray, len(rows), what))
-        if stray.any():
-            rows = replace(rows, roles=rows.roles.drop_columns("version"))
-    if settings.suite and len(rows):
-        checks += settings.suite.validate(rows, settings.monitor, log.header, due.final)
-    return rows, checks
+def sifted_rows(
+    log: "ScoringLog", rows: Rows, champions: Timeline, is_version: Callable[[str], bool], model: str
+) -> "Sifted":
+    """A quarantined window loses a version column that cannot be believed."""
+    if "version" not in rows.roles.column_names:
+        return log.sift(rows)
+    places, names = versions_of(rows, champions)
+    stray = np.array([not is_version(name) for name in names])[places]
+    sifted = log.sift(rows, [Fault("known versions", f"name a version that '{model}' does not have", stray)])
+    return replace(sifted, rows=sifted.rows.without_roles("version")) if stray.any() and not sifted.valid else sifted
+
+
+def expectations_met(settings: MonitorSettings, log: "ScoringLog", rows: Rows, final: bool) -> list[Check]:
+    """The suite sees every row that the source has, bad ones too."""
+    if not settings.suite or not len(rows):
+        return []
+    counted = population.counted(rows, settings.monitor, final)
+    return settings.suite.validate(counted, log.as_logged(rows), settings.monitor, log.header, final)

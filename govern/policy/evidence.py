@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 
+from govern.config import limits
 from govern.config.task import Cut, Task
 from govern.data.subgroups import MISSING, GroupKey, band_names
 from govern.data.windows import SPANS, Window
@@ -54,7 +55,10 @@ class WindowEvidence:
             return None if rule.is_fact and not rule.for_each else "the window is quarantined"
         if rule.needs_outcomes and not self.final:
             return "outcomes are not final yet"
-        return self.untrusted if rule.needs_outcomes and rule.metric != "outcome_coverage" else None
+        coverage = self.figures.get(("outcome_coverage", (), None))
+        if rule.metric == "outcome_coverage" and not (coverage and coverage.value is None):
+            return None
+        return self.untrusted if rule.needs_outcomes else None
 
 
 Windows = tuple[WindowEvidence, ...]
@@ -140,11 +144,18 @@ class History:
         )
 
     def groups(self, rule: Rule) -> list[GroupKey]:
-        """Those in the latest window, and for a volume rule also those that have just vanished."""
+        """Those in the latest window, and for a volume rule also those that have just vanished, but for strays."""
         if not rule.for_each:
             return [()]
-        recent = self.windows if rule.metric == "rows" else [self.latest]
-        return _of_rule(rule, dict.fromkeys(key for window in reversed(recent) for key in window.evidence))
+        keys = dict.fromkeys(self.latest.evidence)
+        if rule.metric == "rows":
+            recent = dict.fromkeys(key for window in reversed(self.windows) for key in window.evidence)
+            keys |= {key: None for key in recent if self.most_rows(key) >= limits.SMALLEST_GROUP}
+        return _of_rule(rule, keys)
+
+    def most_rows(self, key: GroupKey) -> int:
+        """That the group had in a recent window."""
+        return max((each.evidence[key].samples[0].n for each in self.windows if key in each.evidence), default=0)
 
     def group(self, key: GroupKey, windows: Windows) -> Group:
         if (key, windows) not in self._groups:
@@ -265,7 +276,8 @@ class History:
         stored = self.latest.figures.get((rule.metric, key, about))
         if rule.is_fact:
             count = stored.value if stored and stored.value else 0.0
-            return Span(windows, Estimate(count, int(count), lambda tail: (count, count)), stored.n if stored else 0)
+            rows = max(self.most_rows(key) if key else 0, stored.n if stored else 0)
+            return Span(windows, Estimate(count, int(count), lambda tail: (count, count)), rows)
         group = self.group(key, windows)
         estimate = metric.estimate(group, about) if metric.compute else recorded(stored)
         if metric.compute and len(windows) == 1 and stored:

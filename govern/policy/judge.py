@@ -39,12 +39,18 @@ def judge_latest(policy: Policy, history: History, before: Sequence[Verdict]) ->
         remembered = [
             (key, about)
             for (name, key, about), old in earlier.items()
-            if name == rule.name and (old.harm is not None or (old.fresh_from or oldest) > oldest)
+            if name == rule.name
+            and (old.harm is not None or (old.fresh_from or oldest) > oldest)
+            and not (rule.is_fact and key and old.rows < limits.SMALLEST_GROUP)
         ]
         vanished = [(key, about) for key in history.vanished(rule) for about in history.subjects(rule, key)]
         for key, about in dict.fromkeys([*subjects, *remembered, *vanished]) or [((), None)]:
             blank = Verdict(rule.name, key, about, "unknown")
-            verdicts.append(_verdict(history, rule, earlier.get(blank.subject, blank), tail))
+            old = earlier.get(blank.subject, blank)
+            verdict = _verdict(history, rule, old, tail)
+            # A group that could be named when it was harmed still can, when it has shrunk.
+            still_harmed = key and old.harm is not None and verdict.harm is not None
+            verdicts.append(replace(verdict, rows=max(verdict.rows, old.rows)) if still_harmed else verdict)
     return verdicts
 
 

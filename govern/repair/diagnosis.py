@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 from scipy.special import logit
 
+from govern.config import limits
 from govern.config.task import Task
 from govern.data.subgroups import GroupKey, describe
 from govern.metrics.definitions import calibration, decisions, ranking
@@ -193,6 +194,7 @@ def _segment(
     suspects = [
         (key, sign) for key, own in by_group.items() for sign in own.values() if sign.clear and sign.kind != "rate"
     ]
+    suspects = [(key, sign) for key, sign in suspects if evidence[key].samples[at].n >= limits.SMALLEST_GROUP]
     best = None
     for key, sign in sorted(suspects, key=lambda each: -each[1].clarity)[:20]:
         others = [evidence[other].samples[at] for other in kinds[tuple(column for column, _ in key)] if other != key]

@@ -6,6 +6,7 @@ from datetime import datetime
 
 import numpy as np
 
+from govern.config import limits
 from govern.config.task import Task
 from govern.data import subgroups
 from govern.data.rows import Rows
@@ -117,7 +118,7 @@ def _changes(
         losses["expected_cost"] = [costs(rows, task, each) for each in entrants]
     for key, at in _groups(rows, task):
         label, counts = rows.label[at], np.bincount(rows.label[at], minlength=len(rows.labels))
-        if (fewer := len(at) - counts.max()) < FEWEST_EVENTS / 2:
+        if (fewer := len(at) - counts.max()) < FEWEST_EVENTS / 2 or (key and len(at) < limits.SMALLEST_GROUP):
             continue
         design_effect = 1.0 if rows.repeats is None else float(rows.repeats[at, 0].mean())
         for name, (old, new) in losses.items():

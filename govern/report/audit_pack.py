@@ -15,12 +15,13 @@ from govern.governance.state import ModelState
 from govern.ledger.formats import blobs
 from govern.ledger.session import LedgerSession
 from govern.ledger.tables import Event
+from govern.metrics.disclosure import hidden_groups, large_enough
+from govern.policy.disclosure import visible
 from govern.policy.schema import Policy
 from govern.report.exports import write_csv
 from govern.report.history import DECISION, champion_rows, decision_rows
 from govern.report.pages import render
-from govern.report.summary import VersionSummary, visible
-from govern.report.window import large_enough
+from govern.report.summary import VersionSummary
 
 FINDING = (
     "id",
@@ -75,7 +76,7 @@ class MonitorPart:
 
     def _about(self, revision: Revision, current: bool) -> dict[str, Any]:
         return {
-            "window": f"{revision.window.start:%Y-%m-%d}",
+            "window": revision.window.key,
             "version": revision.version,
             "revision": revision.judged.revision,
             "current": current,
@@ -93,7 +94,9 @@ class MonitorPart:
         for revision in self.revisions:
             about = self._about(revision, revision.seq in current)
             verdicts = session.get(model, blobs.VERDICTS, revision.judged.verdicts)
-            for verdict in visible(verdicts, self.monitor.declared.smallest_group):
+            sizes = session.get(model, blobs.figures_of(("rows", "prevalence")), revision.part.figures)
+            smallest = self.monitor.declared.smallest_group
+            for verdict in visible(verdicts, smallest, hidden_groups(sizes, smallest)):
                 where = {"subgroup": describe(verdict.subgroup), "policy": revision.judged.policy}
                 yield about | verdict.to_dict() | where | {"monitor": self.monitor.name}
 

@@ -40,8 +40,8 @@ def _actions(record: ModelRecord, monitor: MonitorRecord) -> dict[tuple[datetime
 def _window(session: LedgerSession, model: str, monitor: MonitorRecord, revision: Revision) -> Document:
     part, judged = revision.part, revision.judged
     return {
-        "start": _day(revision.window.start),
-        "end": _day(revision.window.end),
+        "start": revision.window.key,
+        "end": revision.window.written(revision.window.end),
         "version": revision.version,
         "revision": judged.revision,
         "status": revision.status,
@@ -49,6 +49,7 @@ def _window(session: LedgerSession, model: str, monitor: MonitorRecord, revision
         "outcomes": part.outcomes,
         "final": revision.final,
         "quarantined": revision.quarantined,
+        "set_aside": revision.measured.set_aside,
         "threshold": part.threshold,
         "kept": monitor.windows[revision.window].kept,
         "checks": msgspec.to_builtins(session.get(model, blobs.SUMMARY, part.summary).checks),

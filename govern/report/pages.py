@@ -102,8 +102,10 @@ class SectionReport:
         """The latest windows whose data had a fault, and what it was."""
         troubled: list[tuple[Revision, list[str]]] = []
         for each in reversed(self.section.windows):
-            failed = [check for check in self.section.summary(each).checks if not check.passed]
-            said = [f"{check.name}: {check.detail}." for check in failed[:10]]
+            checks = self.section.summary(each).checks
+            said = [f"{check.name}: {check.detail}." for check in checks if not check.passed][:10]
+            if tolerated := [check.detail for check in checks if check.passed and check.detail]:
+                said.append(f"Set aside: {'; '.join(tolerated)}.")
             if each.part.bias:
                 said.append(f"Not judged, since {each.part.bias}.")
             window = self.section.monitor.windows[each.window]

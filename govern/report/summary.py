@@ -14,14 +14,10 @@ from govern.ledger.formats import blobs
 from govern.ledger.formats.entries import RuleSummary
 from govern.ledger.session import LedgerSession
 from govern.policy import wording as rule_wording
+from govern.policy.disclosure import visible
 from govern.policy.schema import Policy, Rule
 from govern.policy.verdicts import Status, Verdict
 from govern.report import wording
-
-
-def visible(verdicts: list[Verdict], smallest: int) -> list[Verdict]:
-    """Without the groups in which someone could be picked out."""
-    return [each for each in verdicts if not each.subgroup or each.rows >= smallest or each.harm is not None]
 
 
 def known_versions(record: ModelRecord) -> list[str]:

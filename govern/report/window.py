@@ -1,7 +1,7 @@
 """One window's figures as tables and charts. A version's report and `assess --html` share them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +10,7 @@ from govern.config.task import Task
 from govern.data.subgroups import GroupKey, describe
 from govern.metrics.definitions import money
 from govern.metrics.definitions.estimates import estimate_name
+from govern.metrics.disclosure import hidden_groups, large_enough
 from govern.metrics.evidence.group_stats import Evidence
 from govern.metrics.evidence.sample import Sample, Undefined
 from govern.metrics.registry import METRICS, Measurement
@@ -48,24 +49,6 @@ def shown(figure: Measurement | None) -> str:
 
 def point(figure: Measurement) -> Point:
     return figure.value, figure.low, figure.high
-
-
-def large_enough(figures: Iterable[Measurement], smallest: int) -> list[Measurement]:
-    """Without the groups in which someone could be picked out: those with few rows, or with few known outcomes."""
-    figures = list(figures)
-    small = {(each.window, each.subgroup) for each in figures if each.metric == "rows" and each.n < smallest}
-    thin = {(each.window, each.subgroup) for each in figures if each.metric == "prevalence" and each.n < smallest}
-    kept = []
-    for figure in figures:
-        group = (figure.window, figure.subgroup)
-        if figure.subgroup and group in small:
-            continue
-        if group in thin and "outcomes" in METRICS[figure.metric].needs:
-            continue
-        if figure.metric.startswith("reliability_") and figure.n < smallest / 4:
-            continue
-        kept.append(figure)
-    return kept
 
 
 def _cost_chart(sample: Sample, task: Task, threshold: float | None) -> Chart:
@@ -152,7 +135,9 @@ class WindowView:
 
     @cached_property
     def _groups(self) -> list[GroupKey]:
-        return [key for key, tally in self.evidence.items() if tally.samples[0].known.n >= self.smallest]
+        hidden = hidden_groups(self.all_figures, self.smallest)
+        known = {key: tally.samples[0].known.n for key, tally in self.evidence.items()}
+        return [key for key, rows in known.items() if rows >= self.smallest and key not in hidden]
 
     @property
     def hidden(self) -> int:

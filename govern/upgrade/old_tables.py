@@ -42,7 +42,7 @@ class OldTables:
             if part := measured.get(row.measured_id):
                 self.revisions[row.monitor, part.fingerprint, part.version, row.revision] = row
                 self.actions[row.monitor][part.start, part.version] = row.actions
-        self._pulled = {key: self._source_digests(row) for key, row in self.monitors.items()}
+        self._settings = {key: self._settings_digest(row) for key, row in self.monitors.items()}
 
     def _table(self, name: str) -> sa.Table:
         return sa.Table(name, self._tables, autoload_with=self._connection)
@@ -53,11 +53,10 @@ class OldTables:
         return list(self._connection.execute(sa.select(*columns).order_by(table.c[order])))
 
     @staticmethod
-    def _source_digests(monitor: Row) -> tuple[str, dict[str, str]]:
-        """Of the settings with the reference, and of each window's rows by its start."""
-        pulled = unpacked(monitor.pulled) or {"reference": "", "contents": {}}
-        rows = {start: held["digest"] for start, held in pulled["contents"].items()}
-        return digest(monitor.about.get("digest"), pulled["reference"]), rows
+    def _settings_digest(monitor: Row) -> str:
+        """With the reference."""
+        pulled = unpacked(monitor.pulled) or {"reference": ""}
+        return digest(monitor.about.get("digest"), pulled["reference"])
 
     def declaration(self, key: str) -> e.MonitorDeclared:
         about, policy = self.monitors[key].about, self.monitors[key].policy
@@ -121,9 +120,8 @@ class OldTables:
             # Silence was counted as an outcome, and only the events were in the source.
             events = sum(row.headline.get("prevalence", [0])[0] * row.outcomes for row in rows)
             labelled = 0 if task["columns"].get("weight") else round(events)
-        settings, digests = self._pulled[key]
-        rows_digest, count = digests.get(first.start.isoformat()), sum(row.rows for row in rows)
-        source = e.SourceMark(fingerprint, settings, 1, reading_digest(task), rows_digest, [], count, labelled)
+        settings, count = self._settings[key], sum(row.rows for row in rows)
+        source = e.SourceMark(fingerprint, settings, 1, reading_digest(task), [], count, labelled, 0)
         return e.WindowMeasured(
             start=first.start,
             end=first.end,
@@ -133,6 +131,7 @@ class OldTables:
             threshold=self.threshold(key),
             reference=0,
             versions=[self._part(session, monitor.model, row) for row in rows],
+            set_aside={},
         )
 
     def challenger(self, session: LedgerSession, model: str, version: str) -> e.ChallengerBuilt:

@@ -59,7 +59,7 @@ MISTAKES = {
         ["must be structured"],
     ),
     "an id as a subgroup": (lambda w: w.configure(subgroups=["id"]), ["govern.yaml:2:", "An id is no subgroup"]),
-    "ragged line": (append("outcomes/01.csv", "5,no,Ms Private\n"), ["01.csv:3002: the line has more fields"]),
+    "ragged lines": (append("outcomes/01.csv", "5,no,Ms Private\n" * 20), ["01.csv:3002: 20 of 3,020 outcomes cannot"]),
 }
 
 

@@ -2,6 +2,7 @@
 
 import mlflow
 import numpy as np
+import pandas as pd
 import pytest
 from evidently import BinaryClassification, DataDefinition, Dataset, Report
 from evidently.core.report import Snapshot
@@ -9,7 +10,7 @@ from evidently.metrics import RowCount
 from evidently.tests import lt
 from samples import CLASSES, binary, multiclass
 from sklearn import metrics
-from world import FEATURES, customers
+from world import FEATURES, RANKS, customers
 from world import govern as cli
 
 import govern
@@ -111,6 +112,42 @@ def test_the_mlflow_evaluator_on_scores_and_unasked_on_labels(tracking):
         data=rows.assign(p=(rows.p > 0.5) * 1), targets="y", predictions="p", model_type="classifier"
     )
     assert "accuracy_score" in labelled.metrics and "brier" not in labelled.metrics
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "scores", "config", "figure", "value"),
+    [
+        ([0, 0, 0, 0], [0.1, 0.2, 0.3, 0.8], {}, "accuracy", 0.75),
+        ([0, 0, 0, 0], [[0.9, 0.1], [0.8, 0.2], [0.7, 0.3], [0.2, 0.8]], {}, "accuracy", 0.75),
+        (["ok", "Fraud"] * 2, [[0.1, 0.9], [0.8, 0.2]] * 2, {"positive": "fraud"}, "roc_auc", 1),
+        (["ok", "Fraud"] * 2, [0.1, 0.8] * 2, {"pos_label": "Fraud"}, "roc_auc", 1),
+    ],
+)
+def test_the_evaluator_resolves_labels_as_assess_does(tracking, outcomes, scores, config, figure, value):
+    rows = pd.DataFrame({"p": scores, "y": outcomes})
+    result = mlflow.models.evaluate(
+        data=rows, targets="y", predictions="p", model_type="classifier", evaluators="govern", evaluator_config=config
+    )
+    assert result.metrics[figure] == value
+
+
+def test_the_preset_takes_declared_codes_for_categories():
+    rows = binary(1).assign(shop=np.resize([10, 20, 30, 40], 400))
+    task = BinaryClassification(target="y", prediction_probas="p")
+    definition = DataDefinition(classification=[task], categorical_columns=["shop"], numerical_columns=["p"])
+    live, before = (Dataset.from_pandas(each, definition) for each in (rows.replace({"shop": {30: 25}}), rows))
+    [result] = Report([GovernMetric("unseen_share", feature="shop")]).run(live, before).metric_results.values()
+    assert result.value == 0.25
+
+
+def test_classes_that_mlflow_would_spell_alike_keep_their_own_metrics(world):
+    names = {"a": "<30", "b": ">30", "c": "not known"}
+    multiclass(1, 3000).replace({"y": names}).assign(at="2025-01-15").to_csv(world.folder / "log.csv", index=False)
+    columns = {"time": "at", "score": {names[name]: column for name, column in CLASSES.items()}, "outcome": "y"}
+    unset = dict.fromkeys(("outcomes", "reference", "positive", "threshold", "features", "subgroups"))
+    world.configure(predictions="log.csv", columns=columns, **unset).policy(RANKS).run(1)
+    logged = {key: value for key, value in world.window_runs()[0].data.metrics.items() if key.startswith("prevalence/")}
+    assert len(logged) == 3 and "prevalence/not_known" in logged and sum(logged.values()) == pytest.approx(1)
 
 
 def test_multiclass_works_through_a_monitor(world):

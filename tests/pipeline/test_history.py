@@ -1,9 +1,12 @@
 """What was judged stands, whatever becomes of the source."""
 
+from dataclasses import replace
+
 import pandas as pd
 import pytest
 from world import RECALIBRATED, RECALL, World, customers
 
+from govern.metrics.registry import METRICS
 from govern.pipeline import plan
 
 
@@ -45,7 +48,7 @@ def test_rotating_old_outcomes_changes_nothing_and_a_straggler_quarantines_nothi
 def test_a_straggler_from_before_the_record_began_quarantines_nothing(world):
     world.add(5).run(5)
     result = world.add(1, edit=lambda rows: rows.head(1)).run(5)
-    assert (result.code, [each["start"] for each in result.monitor["windows"]]) == (0, ["2025-01-01", "2025-05-01"])
+    assert (result.code, [each["start"] for each in result.monitor["windows"]]) == (0, ["2025-05-01"])
 
 
 def test_rotated_events_do_not_become_negatives(world):
@@ -60,7 +63,7 @@ def test_rotated_events_do_not_become_negatives(world):
     [
         (rescored, "rewritten"),
         (lambda rows: rescored(pd.concat([rows, rows.tail(1).assign(id=1)])), "rewritten"),
-        (lambda rows: pd.concat([rows, rows]), "invalid"),
+        (lambda rows: pd.concat([rows, rows.assign(x1=0)]), "invalid"),
     ],
 )
 def test_a_backfill_clears_no_breach_until_someone_restates_it(world, backfill, kept):
@@ -115,7 +118,9 @@ def test_an_edit_does_not_restate_an_old_window_when_its_late_outcomes_come(worl
 @pytest.mark.parametrize("run_between", [False, True])
 def test_an_edit_does_not_make_replaced_or_invalid_rows_trusted(world, run_between):
     world.add(1, 2, 3, shift=0.9).run(3)
-    world.add(1, shift=0.9, edit=rescored).add(2, shift=0.9, edit=lambda rows: pd.concat([rows, rows.head(9)]))
+    world.add(1, shift=0.9, edit=rescored).add(
+        2, shift=0.9, edit=lambda rows: pd.concat([rows, rows.head(90).assign(x1=0)])
+    )
     if run_between:
         world.run(3)
     result = world.configure(subgroups=["region", "sex"]).run(3)
@@ -132,6 +137,9 @@ def test_a_window_that_lost_a_few_rows_early_still_takes_late_outcomes(world):
 def test_a_fix_to_a_metric_measures_old_windows_again(world, monkeypatch):
     world.add(1, 2).run(2)
     monkeypatch.setattr(plan, "EDITION", plan.EDITION + 1)
+    assert [each["revision"] for each in world.run(2).monitor["windows"]] == [1, 1]
+    monkeypatch.setattr(plan, "EDITION", plan.EDITION + 1)
+    monkeypatch.setitem(METRICS, "brier", replace(METRICS["brier"], compute=METRICS["log_loss"].compute))
     assert [each["revision"] for each in world.rotate("scored", 1).run(2).monitor["windows"]] == [1, 2]
 
 

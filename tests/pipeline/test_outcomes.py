@@ -56,7 +56,7 @@ def test_unchanged_windows_are_not_measured_again_and_the_result_is_that_of_one_
 def test_conflicting_duplicates_quarantine_and_agreeing_ones_do_not(world):
     world.add(1, 2)
     customers(1)[["id", "y"]].to_csv(world.folder / "outcomes" / "again.csv", index=False)
-    customers(2)[["id"]][:5].assign(y="yes").to_csv(world.folder / "outcomes" / "other.csv", index=False)
+    customers(2)[["id"]][:50].assign(y="yes").to_csv(world.folder / "outcomes" / "other.csv", index=False)
     result = world.run(2)
     assert summary(result)[0] == (1, 3000, "pass") and result.statuses[1] == "unknown"
     assert "contradict each other" in str(result.monitor["windows"][1]["checks"])

@@ -79,11 +79,11 @@ def test_an_open_window_waits(world):
 
 BAD_ROWS = {
     "ids unique": lambda rows: rows.assign(
-        id=rows.id.mask(rows.index == 5, rows.id[4]), y=rows.y.mask(rows.index == 5, rows.y[4])
+        id=rows.id.mask(rows.index < 30, rows.id[4]), y=rows.y.mask(rows.index < 30, rows.y[4])
     ),
     "scores in range": lambda rows: rows.assign(p=rows.p * 100),
-    "scores present": lambda rows: rows.assign(p=rows.p.mask(rows.index < 3)),
-    "known labels": lambda rows: rows.assign(y=rows.y.mask(rows.index == 7, "Ms Private")),
+    "scores present": lambda rows: rows.assign(p=rows.p.mask(rows.index < 30)),
+    "known labels": lambda rows: rows.assign(y=rows.y.mask(rows.index < 30, "Ms Private")),
     "rows present": lambda rows: rows.head(0),
     "column values to be between (x1)": lambda rows: rows.assign(x1=rows.x1 + 987654),
 }

@@ -1,91 +1,149 @@
-"""Which files a path setting means, on this machine or in S3."""
+"""Plain files, of any mix of formats."""
 
-import gzip
-import io
-import os
+import glob
 import re
-from fnmatch import fnmatchcase
-from pathlib import Path
-from typing import IO, Any
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from importlib import import_module
+from pathlib import PurePosixPath
 
-from govern.config.yamlfile import shown
-from govern.errors import InputError, ServiceError
+from govern.config.task import Source
+from govern.data import sql
+from govern.data.sources.names import Wanted, plain
+from govern.data.sources.protocol import Column, Part, SourceFragment, UnreadablePart, file_label
+from govern.data.sources.storage import COMPRESSIONS, Storage
+from govern.errors import InputError
 
-KINDS = {".parquet": "parquet", ".pq": "parquet", ".xlsx": "xlsx"}
-KINDS |= dict.fromkeys((".csv", ".tsv", ".txt"), "csv") | dict.fromkeys((".jsonl", ".ndjson", ".json"), "json")
-S3 = "s3://"
-
-
-def kind(path: str) -> str | None:
-    return KINDS.get(Path(path.lower().removesuffix(".gz")).suffix)
-
-
-def s3() -> Any:
-    """Credentials and settings come from the environment, as for any AWS client."""
-    from pyarrow.fs import S3FileSystem
-
-    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
-    return S3FileSystem(
-        endpoint_override=endpoint, region=os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
-    )
-
-
-def open_bytes(path: str) -> IO[bytes]:
-    return s3().open_input_file(path.removeprefix(S3)) if path.startswith(S3) else Path(path).open("rb")
+READERS = {
+    "parquet": (".parquet", ".pq", ".parq"),
+    "delimited": (".csv", ".tsv", ".txt"),
+    "json_lines": (".jsonl", ".ndjson", ".json"),
+    "workbook": (".xlsx",),
+    "columnar": (".orc", ".feather", ".arrow"),
+}
+"""The module that reads each kind of file."""
+UNREAD = (".avro", ".xls", ".zip", ".bz2", ".xz", ".br", ".lz4", ".snappy", ".deflate")
+"""Data, and so never skipped in silence."""
+NOT_DATA = re.compile(r"(readme|licen[sc]e)(\.txt)?|([\da-f-]{36}-)?manifest(\.\w+)?|.*\$folder\$", re.I)
 
 
-def open_text(path: str) -> IO[str]:
-    if not path.lower().endswith(".gz"):
-        return io.TextIOWrapper(open_bytes(path), "utf-8-sig", newline="")
-    return gzip.open(open_bytes(path) if path.startswith(S3) else path, "rt", encoding="utf-8-sig", newline="")
+@dataclass(frozen=True)
+class Opening:
+    """What a reader of one format works with."""
+
+    db: sql.Database
+    source: Source
+    storage: Storage
+    wanted: Wanted
+    prefix: str
+
+    def listed(self, names: Sequence[str]) -> str:
+        return f"[{sql.texts(self.prefix + name if self.prefix else glob.escape(name) for name in names)}]"
+
+    @property
+    def part(self) -> str:
+        return f"substr(filename, {len(self.prefix) + 1})" if self.prefix else "filename"
+
+    def together(self, names: Sequence[str], read: Callable[[Sequence[str]], None]) -> None:
+        """Read the files at once. If that fails, find out which one is to blame."""
+        try:
+            with sql.reading(file_label(names[0])):
+                read(names)
+        except InputError as error:
+            if len(names) == 1:
+                raise UnreadablePart(str(error), names[0]) from None
+            self.together(names[: len(names) // 2], read)
+            self.together(names[len(names) // 2 :], read)
+            raise
 
 
-def _is_data(relative: str) -> bool:
-    """Spark's `_SUCCESS` and `_temporary`, editors' lock files and half-written hidden files are not data."""
-    return not any(part.startswith((".", "_", "~$")) and "=" not in part for part in relative.split("/"))
-
-
-def _local(pattern: str) -> dict[str, str]:
-    path = Path(pattern)
-    root = next(folder for folder in (path, *path.parents) if folder.exists())
-    files = [path]
-    if path.is_dir() or root != path:
-        every = (
-            (file for file in path.rglob("*") if kind(file.name))
-            if root == path
-            else root.glob(str(path.relative_to(root)))
-        )
-        files = [file for file in every if file.is_file() and _is_data(file.relative_to(root).as_posix())]
-    stats = {str(file): file.stat() for file in sorted(files)}
-    return {file: f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}" for file, stat in stats.items()}
-
-
-def _in_s3(pattern: str) -> dict[str, str]:
-    from pyarrow.fs import FileSelector
-
-    path, system = pattern.removeprefix(S3).rstrip("/"), s3()
-    wild = re.search(r"[*?\[]", path)
-    root = path[: wild.start()].rpartition("/")[0] if wild else path
+@contextmanager
+def decoding(name: str, form: str, *failures: type[Exception]) -> Iterator[None]:
+    failures = (OSError, EOFError, *failures)
     try:
-        files = [] if wild or not (info := system.get_file_info(path)).is_file else [info]
-        if not files:
-            for each in system.get_file_info(FileSelector(root, allow_not_found=True, recursive=True)):
-                deep_enough = "**" in path or each.path.count("/") == path.count("/")
-                named = deep_enough and fnmatchcase(each.path, path.replace("**/", "*")) if wild else kind(each.path)
-                files += [each] if each.is_file and named and _is_data(each.path[len(root) + 1 :]) else []
-    except OSError as error:
-        cause = re.search(r"AWS Error (\w+)", str(error))
-        raise ServiceError(f"{pattern}: S3 failed ({cause[1] if cause else type(error).__name__}).") from None
-    return {S3 + each.path: f"{each.size}:{each.mtime_ns}" for each in sorted(files, key=lambda each: each.path)}
+        yield
+    except InputError:
+        raise
+    except UnicodeDecodeError:
+        raise UnreadablePart(f"{file_label(name)}: not UTF-8 text. Save the file as UTF-8.", name) from None
+    except failures as error:
+        cause = getattr(error, "strerror", None) or f"it is cut short, or is not {form}"
+        raise UnreadablePart(f"{file_label(name)}: cannot be read: {cause}.", name) from None
 
 
-def find(pattern: str) -> dict[str, str]:
-    """Each file that a file name, folder or glob names, with a signature that changes when the file does."""
-    if "://" in pattern and not pattern.startswith(S3):
-        raise InputError("a path must be a local one or start with s3://. For a database write {url: ..., table: ...}.")
-    if not (signatures := _in_s3(pattern) if pattern.startswith(S3) else _local(pattern)):
-        raise InputError(
-            f"{shown(pattern)} "
-            f"{'matches no file' if re.search('[*?]', pattern) or Path(pattern).is_dir() else 'does not exist'}."
-        )
-    return signatures
+def _suffix(name: str) -> str:
+    """Without a compression's, or the number or date of a rotated file."""
+    suffixes = PurePosixPath(name.lower().partition("?")[0] if "://" in name else name.lower()).suffixes
+    own = [each for each in suffixes if each not in COMPRESSIONS and not re.fullmatch(r"\.[\d_-]+", each)]
+    return re.sub(r"[-_][\d_-]+$", "", own[-1]) if own else ""
+
+
+def _partition_keys(name: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(re.findall(r"(?<=/)([^/=]+)=[^/]*(?=/)", name)))
+
+
+def _with_partitions(fragment: SourceFragment, keys: Sequence[str]) -> SourceFragment:
+    """A folder such as `region=eu` gives a column to the files that lack it."""
+    own, header = {plain(name) for name, _ in fragment.header}, list(fragment.header)
+    for key in keys:
+        if plain(key) not in own:
+            value = f"url_decode(regexp_extract({fragment.part}, {sql.text(f'.*/{re.escape(key)}=([^/]*)/')}, 1))"
+            header.append((key, Column(f"nullif({value}, '__HIVE_DEFAULT_PARTITION__')", "VARCHAR")))
+    return replace(fragment, header=header)
+
+
+class Files:
+    def __init__(self, source: Source, storage: Storage) -> None:
+        self.source, self.storage, self.label = source, storage, storage.label
+
+    def _is_data(self, name: str) -> bool:
+        if not self.storage.is_folder:
+            return True
+        known = {"", *UNREAD, *(suffix for suffixes in READERS.values() for suffix in suffixes)}
+        return _suffix(name) in known and not NOT_DATA.fullmatch(name.rpartition("/")[2])
+
+    @cached_property
+    def parts(self) -> dict[str, Part]:
+        parts = {name: part for name, part in self.storage.files.items() if self._is_data(name)}
+        if not parts:
+            raise InputError(f"{self.label} matches no file.")
+        return parts
+
+    def _reader(self, name: str) -> str:
+        suffix = _suffix(name)
+        for reader, suffixes in READERS.items():
+            if suffix in suffixes:
+                return reader
+        if suffix in UNREAD:
+            raise InputError(
+                f"{file_label(name)}: govern does not read {suffix} files. Use Parquet, CSV or JSON Lines."
+            )
+        # Athena gives its files no extension.
+        with self.storage.open(name) as file:
+            start = file.read(4)
+        if start == b"PAR1":
+            return "parquet"
+        if start.startswith((b"ORC", b"ARRO")):
+            return "columnar"
+        with decoding(name, "text"), self.storage.open_text(name) as text:
+            return "json_lines" if text.read(100).lstrip().startswith(("{", "[")) else "delimited"
+
+    def fragments(self, db: sql.Database, wanted: Wanted, parts: Collection[str]) -> Iterator[SourceFragment]:
+        prefix = ""
+        if not self.storage.is_local:
+            from govern.data.sources.remote import mount
+
+            prefix = mount(db, self.storage)
+        opening, alike = Opening(db, self.source, self.storage, wanted, prefix), defaultdict(list)
+        for name in sorted(parts):
+            if name.lower().endswith(".zst"):  # DuckDB reads one that is cut short as if it were whole
+                with decoding(name, "Zstandard"), self.storage.open_text(name) as text:
+                    while text.buffer.read(2**24):
+                        pass
+            alike[self._reader(name), _partition_keys(name)].append(name)
+        for (reader, keys), names in alike.items():
+            for fragment in import_module(f"{__package__}.{reader}").read(opening, names):
+                yield _with_partitions(fragment, keys)

@@ -80,6 +80,8 @@ class StoredBinning(Stored, frozen=True):
     edges: np.ndarray | None
     categories: tuple[str, ...]
     rare: np.ndarray | None
+    marks: np.ndarray | None = None
+    """Ledger format 0001 has none."""
 
 
 class StoredCalibration(Stored, frozen=True):

@@ -133,12 +133,12 @@ class SourceMark(Stored, frozen=True):
     settings: str
     edition: int
     reading: str
-    rows_digest: str | None
-    """Of every column that is read, so it changes with the settings too."""
     sketch: list[int]
     """The sum of the hashes of the rows' times and scores, and then the lowest of them. Empty where it is unknown."""
     rows: int
     labelled: int
+    corrected: int
+    """Rows that have outcomes of more than one time."""
 
 
 class VersionMeasured(Stored, frozen=True):
@@ -168,6 +168,8 @@ class WindowMeasured(Payload, frozen=True):
     """That of the versions which have none of their own."""
     reference: int
     versions: list[VersionMeasured]
+    set_aside: dict[str, int]
+    """By check, the rows that do not count: copies, replaced scorings and bad rows."""
 
 
 class WindowKept(Payload, frozen=True):

@@ -66,6 +66,8 @@ def _bins(group: Group, column: str) -> tuple[np.ndarray, np.ndarray]:
     if column not in group.tally.bins or column not in group.reference.bins:
         raise Undefined(f"the reference has no column '{column}'")
     before, after = group.reference.bins[column], group.tally.bins[column]
+    if len(before) != len(after):
+        raise Undefined("the window was counted in other bins than the reference's")
     if before.sum() <= 0 or after.sum() <= 0:
         raise Undefined("no rows")
     return before / before.sum() * group.reference.samples[0].effective, after / after.sum() * group.sample.effective

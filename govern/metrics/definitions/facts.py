@@ -25,7 +25,7 @@ def outcome_coverage(group: Group) -> Estimate:
 @metric("the rate", EXACT, "", about=lambda group: group.task.flags, percent=True, better="lower")
 def flag_rate(group: Group, column: str) -> Estimate:
     """The share of rows on which a flag column, such as complaints or appeals, is true."""
-    return share_of(group.sample, group.sample.value(f"flag {column}", f"column '{column}' was not measured"))
+    return share_of(group.sample, group.sample.value(f"flag {column}", f"column '{column}' has no values"))
 
 
 register(

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from govern.data.rows import Rows
-from govern.metrics.evidence.binning import NULL, RARE, Binning, tabulate
+from govern.metrics.evidence.binning import LOTS, NULL, RARE, Binning, tabulate
 from govern.metrics.registry import Measurement, register
 
 FEWEST_ROWS, MOST_PAIRED, BEAM, MOST_FOUND = 50, 24, 2, 3
@@ -68,8 +68,11 @@ def conditions(name: str, binning: Binning) -> tuple[list[str], np.ndarray]:
     """Each condition on a feature in words, and as the bins that meet it."""
     bins = np.arange(binning.size)
     masks = {f"{name} is missing": bins == binning.size + NULL}
-    masks |= {f"{name} = {category}": bins == at for at, category in enumerate(binning.categories)}
-    edges = [] if binning.edges is None else binning.edges.tolist()
+    masks |= {
+        f"{name} = {category}": bins == at for at, category in enumerate(binning.categories) if category not in LOTS
+    }
+    marks = binning.edges if binning.marks is None else binning.marks
+    edges = [] if marks is None else marks.tolist()
     for at, edge in enumerate(edges):
         under = np.nextafter(edge, np.inf) in edges  # the edge just below a common value
         masks[f"{name} {'<' if under else '<='} {edge:.6g}"] = bins <= at

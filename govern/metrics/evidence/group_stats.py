@@ -71,7 +71,8 @@ def pool(tallies: Sequence[tuple[int, GroupStats]]) -> GroupStats:
         return latest
     widened = design_effect([(at - first, tally.repeats) for at, tally in tallies if tally.repeats is not None])
     samples = tuple(merge([tally.samples[at] for _, tally in tallies], widened) for at in range(len(latest.samples)))
-    bins = {
-        name: np.sum([tally.bins[name] for _, tally in tallies if name in tally.bins], axis=0) for name in latest.bins
-    }
+    bins = {}
+    for name, own in latest.bins.items():
+        alike = [tally.bins[name] for _, tally in tallies if len(tally.bins.get(name, ())) == len(own)]
+        bins[name] = np.sum(alike, axis=0)
     return GroupStats(samples, bins)

@@ -24,9 +24,16 @@ def decide(scores: np.ndarray, task: Task, threshold: float | None) -> np.ndarra
     return np.asarray(scores[:, 0] >= (np.inf if threshold is None else threshold)).view(np.int8)
 
 
+def _chosen(rows: Rows, task: Task, threshold: float | None) -> np.ndarray:
+    """The same for logged scores, which may be narrow floats."""
+    if task.classes or threshold is None:
+        return decide(rows.scores, task, threshold)
+    return rows.score_at_least(threshold).view(np.int8)
+
+
 def decisions(rows: Rows, task: Task, threshold: float | None) -> np.ndarray:
     """The logged decision where there is one."""
-    chosen, logged = decide(rows.scores, task, threshold), rows.role("decision")
+    chosen, logged = _chosen(rows, task, threshold), rows.role("decision")
     return chosen if logged is None else np.where(logged >= 0, logged, chosen)
 
 
@@ -37,11 +44,12 @@ def row_prices(rows: Rows, task: Task) -> money.Prices | None:
 
 
 def _extras(rows: Rows, task: Task, threshold: float | None, decided: np.ndarray) -> dict[str, np.ndarray]:
-    extra = {f"flag {name}": rows.truth(name) for name in task.flags if name in rows.columns.column_names}
+    flags = [name for name in task.flags if name in rows.columns.column_names]
+    extra = {f"flag {name}": rows.truth(name) for name in flags if rows.columns[name].null_count < len(rows)}
     if rows.role("decision") is not None and (threshold is not None or task.classes):
-        extra["override"] = decided != decide(rows.scores, task, threshold)
+        extra["override"] = decided != _chosen(rows, task, threshold)
     if task.review_band:
-        extra["review"] = (rows.scores[:, 0] >= task.review_band[0]) & (rows.scores[:, 0] < task.review_band[1])
+        extra["review"] = rows.score_at_least(task.review_band[0]) & ~rows.score_at_least(task.review_band[1])
     if task.money_columns and (price := row_prices(rows, task)):
         extra |= {cell: np.broadcast_to(amount, len(rows)) for cell, amount in price.items()}
         extra["cost2"] = money.paid(price, rows.label == 1, decided == 1) ** 2

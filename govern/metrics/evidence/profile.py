@@ -69,7 +69,8 @@ def profile(rows: Rows, task: Task, threshold: float | None) -> Profile:
         name: binning.deciles(score) for name, score in zip(task.columns.score.values(), rows.scores.T, strict=True)
     }
     evidence = {key: tally.condensed() for key, tally in tallies(rows, task, threshold, binnings)}
-    codes = feature_codes(rows, task, binnings)
+    scores = set(task.columns.score.values())
+    codes = {name: binning.own_codes(rows, name, binnings[name]) for name in task.features if name not in scores}
     evidence[()] = replace(evidence[()], bins=evidence[()].bins | bin_weights(rows, codes, binnings))
     reference = Profile(evidence, binnings, shift.effects(rows, codes, binnings), shift.values(rows, task))
     with suppress(Undefined):

@@ -20,7 +20,8 @@ from govern.policy.rule_state import LASTING
 
 SILENCE = "Predictions have stopped"
 LOST = "Windows can never become final"
-WEEKEND, WEEK = timedelta(days=4), timedelta(days=7)
+DAY, WEEKEND, WEEK = timedelta(days=1), timedelta(days=4), timedelta(days=7)
+RECURS = {"day": (-WEEK, WEEK), "hour": (-WEEK, -DAY, DAY, WEEK)}
 MOST_NAMED = 10
 
 
@@ -122,9 +123,10 @@ class BlindSpots:
     def _is_unexpected_gap(self, window: Window) -> bool:
         if self.settings.monitor.paused(window.start, window.end) or in_silence(self.record, self.monitor, window):
             return False
-        # A daily log that is empty every Sunday is not news.
-        same_day = [self.monitor.windows.get(Window(window.start + step, window.end + step)) for step in (-WEEK, WEEK)]
-        return self.monitor.period != "day" or not any(each and not each.measured.source.rows for each in same_day)
+        # A daily log that is empty every Sunday is not news, nor is an hourly one that is empty every night.
+        steps = RECURS.get(self.monitor.period, ())
+        alike = [self.monitor.windows.get(Window(window.start + step, window.end + step)) for step in steps]
+        return not any(each and not each.measured.source.rows for each in alike)
 
     def quarantines(self, revisions: Sequence[Revision]) -> None:
         """`revisions` are those that this run has quarantined. A fault that goes on from an earlier run is not news."""

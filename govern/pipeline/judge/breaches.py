@@ -16,11 +16,12 @@ from govern.pipeline.repair_plan import cooled_down, due_repairs
 from govern.pipeline.services import RunServices
 from govern.pipeline.settings import MonitorSettings
 from govern.policy import wording
+from govern.policy.disclosure import visible
 from govern.policy.rule_state import RuleState
 from govern.policy.schema import SEVERITIES, Rule
 from govern.policy.verdicts import Verdict
 from govern.repair.diagnosis import diagnose
-from govern.report.wording import repair_text
+from govern.report.wording import counted, repair_text
 
 MOST_TOLD = 3
 MOST_NAMED = 20
@@ -36,13 +37,16 @@ class Breach:
     """Those in breach."""
 
 
-def breach_text(rule: Rule, state: RuleState, period: str) -> str:
-    breaches = wording.most_telling(rule, state.breaches)
+def breach_text(rule: Rule, state: RuleState, period: str, smallest: int) -> str:
+    shown = [each for each in visible(state.verdicts, smallest) if each.status == "breach"]
+    breaches = wording.most_telling(rule, shown)
     lines = [wording.sentence(rule, verdict, period, state.last_judged) for verdict in breaches[:MOST_TOLD]]
     rest = [describe(each.subgroup) if each.subgroup else str(each.feature) for each in breaches[MOST_TOLD:]]
     if rest:
         others = " and others" if len(rest) > MOST_NAMED else ""
         lines.append(f"Also beyond the limit: {'; '.join(rest[:MOST_NAMED])}{others}.")
+    if unnamed := len(state.breaches) - len(breaches):
+        lines.append(f"Beyond the limit, and too small to name: {counted(unnamed, 'group')}.")
     if state.since:
         lines.append(f"The signs go back to {state.since:%Y-%m-%d}.")
     return " ".join(lines)
@@ -82,12 +86,13 @@ class Breaches:
 
     def _close(self, finding: Finding, rule: Rule, state: RuleState) -> None:
         over = "It is back within its limit." if state.status == "pass" else "The breach is over."
-        telling = wording.sentence(rule, wording.most_telling(rule, state.verdicts)[0], self.monitor.period)
-        self.alerts.close(finding, f"{over} {telling}")
+        shown = wording.most_telling(rule, visible(state.verdicts, self.monitor.declared.smallest_group))
+        telling = [wording.sentence(rule, each, self.monitor.period) for each in shown[:1]]
+        self.alerts.close(finding, " ".join([over, *telling]))
 
     def _open(self, standing: Standing, rule: Rule, state: RuleState, finding: Finding | None) -> Breach:
         diagnosis, evidence = self._diagnosis(standing, rule, state, finding)
-        text = f"{breach_text(rule, state, self.monitor.period)} {diagnosis.text}"
+        text = f"{breach_text(rule, state, self.monitor.period, self.monitor.declared.smallest_group)} {diagnosis.text}"
         account = e.Account(rule.name, text, "watch", diagnosis, evidence)
         finding = self.recorder.open_finding(
             self.monitor.name, "breach", account, self.as_of, standing.version, rule.name, state.since
@@ -166,6 +171,8 @@ class Breaches:
         worse, excess = False, {}
         for verdict in breach.verdicts:
             name = f"{describe(verdict.subgroup)}|{verdict.feature}"
+            if verdict.subgroup and verdict.rows < self.monitor.declared.smallest_group and name not in told:
+                name = digest(name)
             ends = [rule.limit.excess(end) for end in (verdict.low, verdict.value, verdict.high) if end is not None]
             worse |= name not in told or (min(ends) > told[name] and not rule.is_fact)
             excess[name] = max(ends)

@@ -74,7 +74,7 @@ def presences(record: ModelRecord, monitor: MonitorRecord, as_of: datetime) -> d
 def unpaused_days(monitor: Monitor, since: datetime, until: datetime) -> float:
     days = (since + DAY * count for count in range(1, (until - since).days + 1))
     paused = sum(monitor.paused(day, day + DAY) for day in days) if monitor.pauses else 0
-    return round((until - since) / DAY - paused, 1)
+    return round((until - since) / DAY - paused, 2 if monitor.window == "hour" else 1)
 
 
 def standing(

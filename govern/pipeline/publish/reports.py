@@ -3,8 +3,8 @@
 from govern.governance.recorder import Services
 from govern.integrations.registry import LoggedRun, Run
 from govern.ledger.formats import digest
-from govern.pipeline.publish.runs import scratch_folder
 from govern.report.summary import VersionSummary
+from govern.scratch import scratch_folder
 
 FILE = "report.html"
 REPORT_OF, SAYS = "govern.report_of", "govern.report"

@@ -2,9 +2,8 @@
 
 import json
 import re
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cache, partial
@@ -21,9 +20,11 @@ from govern.governance.recorder import Services
 from govern.integrations.registry import Point, Run
 from govern.ledger.formats import blobs, digest
 from govern.ledger.formats.entries import TermsAdopted
+from govern.metrics.disclosure import hidden_groups, large_enough
 from govern.metrics.registry import METRICS, Measurement
-from govern.report.summary import visible
-from govern.report.window import KEY_FIGURES, large_enough
+from govern.policy.disclosure import visible
+from govern.report.window import KEY_FIGURES
+from govern.scratch import scratch_folder
 
 CHARTED = {*KEY_FIGURES, "rows", "outcome_coverage", "flag_rate"}
 STATUS, CHARTED_UNTIL = "govern.status", "govern.charted"
@@ -40,10 +41,19 @@ class RunIndex:
     runs: dict[str, str] = field(default_factory=dict)
 
 
-@contextmanager
-def scratch_folder() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="govern-") as name:
-        yield Path(name)
+def metric_keys(names: Collection[str]) -> dict[str, str]:
+    """Keys that MLflow accepts. Where classes such as `<30` and `>30` would share one, a digest tells them apart."""
+    plain = {}
+    for name in names:
+        metric, slash, about = name.partition("/")
+        plain[name] = (metric + slash + re.sub(r"[^\w-]", "_", about))[:200]
+    abouts = {name.partition("/")[2]: key.partition("/")[2] for name, key in plain.items()}
+    sharing = Counter(abouts.values())
+    keys = {}
+    for name, key in plain.items():
+        about = name.partition("/")[2]
+        keys[name] = f"{key}-{digest(about)[:6]}" if key != name and sharing[abouts[about]] > 1 else key
+    return keys
 
 
 def _write_table(path: Path, rows: Sequence[dict[str, Any]]) -> None:
@@ -129,8 +139,9 @@ class Runs:
             if part.outcomes < 10 * smallest:
                 figures = large_enough(session.get(self.model, blobs.FIGURES, part.figures), smallest)
                 shown = {each.metric for each in figures if not each.subgroup}
+        keys = metric_keys([*headline, *(f"prevalence/{name}" for name in monitor.task.classes)])
         return {
-            re.sub(r"[^\w/-]|(?<=/.)/|/$", "_", name)[:200]: value
+            keys[name]: value
             for name, (value, _, _) in headline.items()
             if value is not None and name.partition("/")[0] in shown
         }
@@ -167,8 +178,9 @@ class Runs:
     def _log_window(self, monitor: MonitorRecord, revision: Revision, newest: bool) -> None:
         judged, window, smallest = revision.judged, revision.window, monitor.declared.smallest_group
         with self.services.ledger.read() as session:
-            figures = large_enough(session.get(self.model, blobs.FIGURES, revision.part.figures), smallest)
-            verdicts = visible(session.get(self.model, blobs.VERDICTS, judged.verdicts), smallest)
+            measured = session.get(self.model, blobs.FIGURES, revision.part.figures)
+            figures, hidden = large_enough(measured, smallest), hidden_groups(measured, smallest)
+            verdicts = visible(session.get(self.model, blobs.VERDICTS, judged.verdicts), smallest, hidden)
             checks = session.get(self.model, blobs.SUMMARY, revision.part.summary).checks
         tables = {
             "metrics.json": [each.to_row() for each in figures if not each.subgroup],
@@ -180,7 +192,7 @@ class Runs:
         tags = {
             "govern.monitor": monitor.name,
             "govern.version": judged.version,
-            "govern.window": f"{window.start:%Y-%m-%d}",
+            "govern.window": window.key,
             "govern.revision": str(judged.revision),
             "govern.policy": judged.policy,
             STATUS: judged.status,

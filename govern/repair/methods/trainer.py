@@ -6,7 +6,6 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,7 @@ from govern.config.project import Repair
 from govern.config.values import in_days
 from govern.integrations.model_files import Saved
 from govern.repair.packaging.model import CannotRepair
+from govern.scratch import TRAINING, scratch_folder
 
 OUTCOME, WEIGHT = "govern_outcome", "govern_weight"
 
@@ -25,8 +25,7 @@ OUTCOME, WEIGHT = "govern_outcome", "govern_weight"
 def train(settings: Repair, project: Path, inputs: pd.DataFrame, outcome: Any, weight: Any) -> Any:
     """The rows pass through a file under the project, which is deleted afterwards."""
     (project / ".govern").mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="training-", dir=project / ".govern") as name:
-        folder = Path(name)
+    with scratch_folder(project / ".govern", TRAINING) as folder:
         inputs.assign(**{OUTCOME: outcome}, **({} if weight is None else {WEIGHT: weight})).to_parquet(
             folder / "rows.parquet"
         )

@@ -119,8 +119,9 @@ def class_order(classes: Sequence[Any], names: Sequence[str]) -> list[int] | Non
     keys, wanted = [labels.key(str(name)) for name in classes], [labels.key(name) for name in names]
     if len(keys) != len(wanted):
         raise CannotRepair(f"the model has {len(keys)} classes and the monitor {len(wanted)}")
-    if len(wanted) == 2 and wanted[1] in keys:
-        return [int(key == wanted[1]) for key in keys]
+    event = labels.position(classes, names[1]) if len(wanted) == 2 else None
+    if event is not None:
+        return [int(at == event) for at in range(2)]
     return [wanted.index(key) for key in keys] if set(keys) == set(wanted) else None
 
 

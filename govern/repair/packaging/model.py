@@ -1,7 +1,6 @@
 """A champion or challenger in memory: how it scores rows, and how it is saved so that callers keep working."""
 
 import json
-import tempfile
 import warnings
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -17,6 +16,7 @@ from govern.integrations import model_files
 from govern.integrations.model_files import Saved
 from govern.metrics.definitions.money import cost_matrix
 from govern.repair.packaging.serving import FILE, shipped
+from govern.scratch import scratch_folder
 
 
 class CannotRepair(Exception):
@@ -35,8 +35,11 @@ def frame(rows: Rows, names: list[str], types: dict[str, str]) -> pd.DataFrame:
     for name, kind in types.items():
         if name not in names:
             continue
-        if kind == "string" and rows.is_number(name):
+        is_text = pd.api.types.is_string_dtype(table[name])
+        if kind == "string" and not is_text:
             table[name] = table[name].map(category, na_action="ignore").astype("str")
+        elif kind == "double" and pd.api.types.is_integer_dtype(table[name]):
+            table[name] = table[name].astype(float)
         elif kind in ("long", "integer", "float", "boolean") and (kind == "float" or table[name].notna().all()):
             table[name] = table[name].astype(
                 {"long": "int64", "integer": "int32", "float": "float32", "boolean": bool}[kind]
@@ -133,10 +136,10 @@ class Model:
         if as_estimator:
             model_files.save_estimator(repaired, folder, self.original, FILE, signed, method)
             return
-        with tempfile.TemporaryDirectory() as scratch:
+        with scratch_folder() as scratch:
             base = self.base_folder
             if base is None and self.base is not None:
-                base = Saved(Path(scratch, "base"))
+                base = Saved(scratch / "base")
                 model_files.save_estimator(self.base, base.folder, None, None, None, "predict_proba")
             model_files.save_wrapper(folder, FILE, json.dumps(self.plan, indent=1), base, signed)
 
