@@ -48,7 +48,8 @@ def exact_text(column: Column) -> str:
         return rf"regexp_replace({column.sql}::VARCHAR, '(\.\d*[1-9])0+$|\.0+$', '\1')"
     value = f"nullif({trimmed(column)}, '\\N')"
     return (
-        f"CASE WHEN ends_with({value}, '0') AND (contains({value}, '.') OR contains({value}, ',')) "
+        rf"CASE WHEN regexp_full_match({column.sql}::VARCHAR, '[\w-]+') THEN {column.sql}::VARCHAR "
+        f"WHEN ends_with({value}, '0') AND (contains({value}, '.') OR contains({value}, ',')) "
         rf"THEN regexp_replace({value}, '^(-?\d+)(?:\.0+|,0)$', '\1') ELSE {value} END"
     )
 
@@ -62,10 +63,15 @@ def bare_number(column: Column) -> str:
 
 def number(column: Column) -> str:
     """A 32-bit float is widened as it is."""
-    if is_whole(column) or column.type == "BOOLEAN":
+    return (
+        f"nullif({number_or_nan(column)}, 'nan')" if is_float(column) or not is_typed(column) else number_or_nan(column)
+    )
+
+
+def number_or_nan(column: Column) -> str:
+    """The same in half the time, since `nullif` computes its value twice."""
+    if is_whole(column) or is_float(column) or column.type == "BOOLEAN":
         return f"{column.sql}::DOUBLE"
-    if is_float(column):
-        return f"nullif({column.sql}::DOUBLE, 'nan')"
     raw, bare, comma = f"{column.sql}::VARCHAR", bare_number(column), column.decimal_comma
     if is_number(column):
         return f"{raw}::DOUBLE"
@@ -81,7 +87,7 @@ def number(column: Column) -> str:
     # Moving the point in the text gives the double that the clean file's 0.125 gives; dividing by 100 may not.
     spelled = f"try_cast({digits} || CASE WHEN contains({raw}, '%') THEN 'e-2' ELSE '' END AS DOUBLE)"
     usual = f"CASE WHEN NOT ({comma}) THEN {raw} WHEN NOT contains({raw}, '.') THEN replace({raw}, ',', '.') END"
-    return f"nullif(coalesce(try_cast({usual} AS DOUBLE), CASE WHEN {raw} <> '' THEN {spelled} END), 'nan')"
+    return f"coalesce(try_cast({usual} AS DOUBLE), CASE WHEN {raw} <> '' THEN {spelled} END)"
 
 
 def as_written(column: Column) -> str:

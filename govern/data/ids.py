@@ -16,7 +16,11 @@ def as_text(column: Column) -> str:
         return f"CASE WHEN {is_uuid} THEN {column.sql}::UUID::VARCHAR ELSE {text} END"
     if casts.is_number(column):
         return text
-    return f"CASE WHEN strlen({text}) = 36 AND {text} LIKE {UUID} THEN lower({text}) ELSE {text} END"
+    raw = f"{column.sql}::VARCHAR"
+    return (
+        f"CASE WHEN regexp_full_match({raw}, '[a-z0-9_-]+') THEN {raw} "
+        f"WHEN {casts.trimmed(column)} LIKE {UUID} THEN lower({casts.trimmed(column)}) ELSE {text} END"
+    )
 
 
 def are_whole(name: str, *tables: Table) -> bool:

@@ -140,6 +140,10 @@ class Inputs:
     def _whole_ids(self) -> bool:
         return self.task.match_outcomes_by == "id" and ids.are_whole(self.matched_by, self.whole, self.outcomes)
 
+    @property
+    def has_text_ids(self) -> bool:
+        return bool(self.matched_by) and not self._whole_ids
+
     def _id(self, fragment: TableFragment, name: str) -> str:
         if self._whole_ids and name == self.task.columns.id:
             return fragment[name].sql if name in fragment.columns else "NULL::TINYINT"
@@ -164,6 +168,8 @@ class Inputs:
         if self.inline:
             reads |= self._outcome(fragment)
         part = f"coalesce(enum_code(try_cast(part AS {self._part_type}))::INT, -1)"
+        if len(self.part_names) == 1 and self.sources.predictions.parts[self.part_names[0]].modified:
+            part = "0"
         return reads | {"nth": "nth", "astray": f"CASE WHEN malformed THEN {MALFORMED} END", "part": part}
 
     @cached_property

@@ -52,13 +52,17 @@ class ScoringLog:
             self._table = self.inputs.first
             self._staged = self._stage(self._table)
             keys = self._staged
-            if not whole:
-                self.db.execute(f"CREATE TABLE own_keys AS {self.inputs.whole.select(self.inputs.key_reads)}")
+            # Ids that are text are tidied once, and not in each pass over the keys.
+            apart = not whole or self.inputs.has_text_ids
+            if apart:
+                narrow = ", ".join(map(sql.name, self.inputs.key_reads(self._table.fragments[0])))
+                rows = f"SELECT {narrow} FROM {keys}" if whole else self.inputs.whole.select(self.inputs.key_reads)
+                self.db.execute(f"CREATE TABLE own_keys AS {rows}")
                 keys = "own_keys"
             self._span, self._fallbacks = self._find_strays(keys)
             keys, unplaced = self._placed(keys)
             self.db.execute(f"CREATE VIEW keys AS FROM {keys}")
-            self.db.execute(f"CREATE VIEW scored AS FROM {keys if whole else self._placed(self._staged)[0]}")
+            self._serve(self._placed(self._staged)[0] if apart else keys)
             self.index = Index(self.db, task, self.inputs.given(), self.inputs.outcomes.label)
         self.unplaced = Unplaced(unplaced, unplaced / max(unplaced + sum(self.index.sizes.values()), 1))
 
@@ -72,6 +76,12 @@ class ScoringLog:
             f"CREATE VIEW {name} AS {query}" if in_place else f"CREATE TABLE {name} AS FROM ({query}) ORDER BY start"
         )
         return name
+
+    def _serve(self, relation: str) -> None:
+        """A clean log's windows are read without the columns that say what is wrong with a row."""
+        self.db.execute(f"CREATE OR REPLACE VIEW scored AS FROM {relation}")
+        [counts] = self.db.execute("SELECT count(astray), count(problem) FROM scored").fetchall()
+        self._unused = [name for name, count in zip(("astray", "problem"), counts, strict=True) if not count]
 
     def _in_order(self, query: str) -> bool:
         [(runs, windows)] = self.db.execute(
@@ -155,7 +165,7 @@ class ScoringLog:
             if needed - self._loaded:
                 self.held  # noqa: B018  (it is read from the parts that were loaded first)
                 self._loaded, self._table = needed, self.inputs.open(needed)
-                self.db.execute(f"CREATE OR REPLACE VIEW scored AS FROM {self._placed(self._stage(self._table))[0]}")
+                self._serve(self._placed(self._stage(self._table))[0])
 
     def batches(self, windows: Sequence[Window]) -> list[list[Window]]:
         """Small windows are read a few at a time, since a file gives up its rows in large blocks anyway."""
@@ -206,9 +216,8 @@ class ScoringLog:
             end = bisect_right(self._windows, days)
             earlier = [window.start for window in reversed(self._windows[max(end - SPANS[-1], 0) : end])]
             query = joins.with_repeats(query, self.index.entities, earlier or [days.start])
-        return (
-            f"SELECT * EXCLUDE (start{'' if self.task.columns.outcome_time else ', known, corrected'}) FROM ({query})"
-        )
+        unused = ["start", *self._unused, *(() if self.task.columns.outcome_time else ("known", "corrected"))]
+        return f"SELECT * EXCLUDE ({', '.join(unused)}) FROM ({query})"
 
     def _place(self, part: int, nth: int) -> str:
         with self._turn:

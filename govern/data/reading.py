@@ -74,7 +74,7 @@ class Reading:
 
     def _score(self, column: Column) -> str:
         if self.task.score_kind != "percent":
-            return casts.number(column)
+            return casts.number_or_nan(column)
         score = casts.as_written(column)
         # Rounding gives the double that 0.701 has, which 70.1 / 100 misses.
         return f"CASE WHEN contains({column.sql}::VARCHAR, '%') THEN {score} ELSE round({score} / 100, 14) END"
@@ -85,7 +85,7 @@ class Reading:
             return casts.boolean(column)
         if kind == "number":
             compared = name in self.task.grouping_columns or name in self.task.money_columns
-            return casts.as_written(column) if compared else casts.number(column)
+            return casts.as_written(column) if compared else casts.number_or_nan(column)
         if casts.is_number(column):
             return casts.exact_text(column)
         return f"nullif({column.sql}::VARCHAR, '\\N')"  # `rows` trims it
@@ -163,7 +163,10 @@ def _as_meant(scores: np.ndarray, bits: np.ndarray) -> np.ndarray:
 
 
 def _tidy(column: pa.ChunkedArray) -> pa.Array:
-    """Text as codes into its distinct values, trimmed and with accents composed, with null for what is then empty."""
+    """Text as codes into its distinct values, trimmed and with accents composed, with null for what is then empty.
+    Numbers with null for NaN."""
+    if pa.types.is_floating(column.type) and pc.any(is_nan := pc.is_nan(column)).as_py():
+        column = pc.if_else(is_nan, None, column)
     if not pa.types.is_string(column.type):
         return column.combine_chunks()
     coded = pc.dictionary_encode(column).combine_chunks()

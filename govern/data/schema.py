@@ -148,9 +148,10 @@ def _counts(table: Table, name: str) -> list[tuple[str, int]]:
     counts = []
     for each in table.having(name):
         values = f"SELECT {each[name].sql}, count(*) AS n FROM {each.relation} WHERE NOT malformed GROUP BY 1"
-        query = f"SELECT {casts.exact_text(each[name])} AS text, n FROM ({values}) WHERE text IS NOT NULL"
-        counts += table.db.execute(f"{query} ORDER BY n DESC, text LIMIT {MOST_NAMES}").fetchall()
-    return counts
+        commonest = f"{values} ORDER BY n DESC, 1 LIMIT {MOST_NAMES}"
+        query = f"SELECT {casts.exact_text(each[name])}, n FROM ({commonest})"
+        counts += table.db.execute(query).fetchall()
+    return [(text, rows) for text, rows in counts if text is not None]
 
 
 def _filled(table: Table, names: Sequence[str]) -> dict[str, float]:

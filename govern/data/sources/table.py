@@ -13,6 +13,8 @@ from govern.data.sources.protocol import Column, Origin, SourceFragment, file_la
 from govern.errors import InputError, suggest
 
 ABSENT = Column("NULL::VARCHAR", "VARCHAR")
+DERIVED = ("start", "stamp", "problem")
+"""Reads that name other reads. They are made in a second step, or DuckDB would compute those again."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,8 +112,11 @@ class Table:
         """Each fragment is cast before they are joined, so that no file's types bear on another's values."""
         selects = []
         for each in self.fragments:
-            columns = ", ".join(f"{read} AS {sql.name(name)}" for name, read in reads(each).items())
-            selects.append(f"SELECT {columns} FROM {each.relation}")
+            own = reads(each)
+            inner = [f"{read} AS {sql.name(name)}" for name, read in own.items() if name not in DERIVED]
+            inner += [column.sql for column in each.columns.values()]
+            outer = [f"{read} AS {name}" if name in DERIVED else sql.name(name) for name, read in own.items()]
+            selects.append(f"SELECT {', '.join(outer)} FROM (SELECT {', '.join(inner)} FROM {each.relation})")
         return " UNION ALL BY NAME ".join(selects)
 
     def place(self, part: str, nth: int) -> str:
