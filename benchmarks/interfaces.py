@@ -14,9 +14,12 @@ from unittest import mock
 import mlflow
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from adbc_driver_postgresql import dbapi
+from deltalake import write_deltalake
 from evidently import BinaryClassification, DataDefinition, Dataset, Report
 from pyarrow import parquet
+from pyiceberg.catalog.sql import SqlCatalog
 from scipy.special import softmax
 
 from benchmarks import workload
@@ -62,6 +65,21 @@ def measuring(data: Path) -> Cases:
         "assess: string ids",
         of(saved("text.parquet", spelled(log)), outcomes=saved("known.parquet", spelled(outcomes))),
     )
+    log.to_json(data / "log.jsonl", orient="records", lines=True, date_format="iso", double_precision=15)
+    yield "assess: JSON Lines", of(data / "log.jsonl")
+    payloads = log.assign(response='{"pd": ' + log.score.astype(str) + "}").drop(columns="score")
+    scored = reference.rename(columns={"score": "response.pd"})
+    yield "assess: the score in a JSON payload", of(saved("calls.parquet", payloads), "response.pd", reference=scored)
+    write_deltalake(data / "delta", log)
+    yield "assess: Delta", of(data / "delta")
+    catalog = SqlCatalog("lake", uri=f"sqlite:///{data}/catalog.db", warehouse=f"file://{data}/iceberg")
+    catalog.create_namespace("risk")
+    table = pa.table(log.astype({"ts": "datetime64[us]"}))
+    catalog.create_table("risk.log", table.schema).append(table)
+    yield "assess: Iceberg", of(data / "iceberg" / "risk" / "log")
+    dirty = pd.concat([log, log[::1000]]).sort_index(kind="stable", ignore_index=True)
+    dirty = dirty.assign(score=dirty.score.mask(dirty.index % 1500 == 1), ts=dirty.ts.mask(dirty.index % 2000 == 7))
+    yield "assess: copies, and rows with no score or time", of(saved("dirty.parquet", dirty))
     yield "assess: unsorted log", of(saved("unsorted.parquet", log.sample(frac=1, random_state=0)))
     wide = widened(reference)
     yield (

@@ -9,6 +9,7 @@ HEADINGS = {
     "failure": "Monitoring failed",
     "alias": "Unapproved change",
     "lost": "Rows lost",
+    "mismatch": "Wrong version",
     "removed": "Not watched",
     "edit": "To accept",
     "edited": "Edited",

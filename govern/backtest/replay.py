@@ -89,7 +89,7 @@ def _alone(settings: MonitorSettings, remediate: bool) -> MonitorSettings:
     monitor, policy = settings.monitor, settings.policy
     if remediate:
         monitor = monitor.model_copy(update={"columns": monitor.columns.model_copy(update={"version": None})})
-        policy = policy.model_copy(update={"promotion": "automatic"})
+        policy = policy.model_copy(update={"promotion": "automatic", "max_changed": 1.0})
     project = settings.project
     only = project.settings.model_copy(update={"monitors": {settings.name: project.settings.monitors[settings.name]}})
     return replace(settings, project=replace(project, settings=only), monitor=monitor, policy=policy)

@@ -73,6 +73,9 @@ class MemoryModelStore:
             self.models[version] = self.real.model(version, task, rows)
         return self.models[version]
 
+    def deliver(self, model: Any, key: str, parent: str) -> str:
+        return "not kept in a backtest"
+
     def add(self, model: Any, rows: Rows, key: str, lineage: dict[str, Any]) -> tuple[str, None]:
         version = str(int(self.first) + len(self.models))
         self.models[version] = model

@@ -93,12 +93,22 @@ def _census(table: Table, fragment: TableFragment, name: str, grouped: bool) -> 
         f"SELECT {', '.join(f'coalesce(sum(n) FILTER ({each}), 0)' for each in sorts)} "
         f"FROM (SELECT {sort} AS value, count(*) AS n {rows} GROUP BY 1) WHERE NOT {casts.blank(value)}"
     ).fetchall()
+    if grouped and numbers and _tells_zeros_apart(table, fragment, name):
+        return Census(others=total)
     return Census(numbers, digits, codes, truths, total - numbers - truths)
+
+
+def _tells_zeros_apart(table: Table, fragment: TableFragment, name: str) -> bool:
+    """Whether one file has both 1.1 and 1.10, which are then codes."""
+    values = f"SELECT DISTINCT part, {fragment[name].sql}::VARCHAR AS value FROM {fragment.relation}"
+    codes = rf"FROM ({values}) WHERE regexp_full_match(value, '\d+\.\d*[1-9]0*')"
+    query = f"SELECT 1 {codes} GROUP BY part, rtrim(value, '0') HAVING count(*) > 1 LIMIT 1"
+    return bool(table.db.execute(query).fetchall())
 
 
 def _held(table: Table, name: str, basis: Basis, task: Task) -> ColumnType | None:
     """By all the column's values. None if it has none."""
-    grouped = name in task.grouping_columns
+    grouped = name in task.grouping_columns and name not in task.number_columns
     kind = sum((_census(table, each, name, grouped) for each in table.having(name)), Census()).kind
     return kind and ColumnType(kind, basis)
 

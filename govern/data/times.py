@@ -106,7 +106,9 @@ def _iso(text: str) -> str:
     zoned = rf"regexp_replace({zoned}, ' ?(?:GMT|UTC)?([-+][\d:]+)$| ([Zz])$', '\1\2')"
     return (
         rf"CASE WHEN regexp_matches({text}, '^\d{{4}}-[^:]*(:[\d:.]*)?$') THEN try_cast({text} AS TIMESTAMP) "
-        rf"WHEN regexp_matches({text}, '^\d{{4}}-') THEN try_cast({zoned} AS TIMESTAMPTZ)::TIMESTAMP END"
+        rf"WHEN regexp_matches({text}, '^\d{{4}}-') THEN try_cast({zoned} AS TIMESTAMPTZ)::TIMESTAMP "
+        rf"WHEN regexp_matches({text}, '^\d{{8}}T') THEN coalesce(try_strptime({text}, '%Y%m%dT%H%M%S'), "
+        f"try_strptime(replace({text}, 'Z', '+00'), '%Y%m%dT%H%M%S%z')::TIMESTAMP) END"
     )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from govern.errors import InputError
 from govern.governance.record import ModelRecord
 from govern.ledger.formats.entries import Identity
+from govern.policy.schema import Policy
 
 
 class NotAllowed(InputError):
@@ -56,3 +57,8 @@ def unsigned_lists(record: ModelRecord, signers: list[Actor]) -> list[list[str]]
 
 def promotes_by_itself(record: ModelRecord) -> bool:
     return all(monitor.automatic for monitor in record.active)
+
+
+def most_changed(record: ModelRecord) -> float:
+    """The largest share of decisions that an automatic promotion may change."""
+    return min((each.policy or Policy()).max_changed for each in record.active)

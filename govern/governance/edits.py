@@ -75,10 +75,11 @@ def _policy_changes(old: Policy, new: Policy) -> Iterator[Change]:
             # It takes a share of the budget, so the others need more evidence for a breach.
             yield Change(f"the rule '{rule.name}' was added", "policy", None, False)
     for key, text in _differences(old.written() | {"rules": None}, new.written() | {"rules": None}):
-        if key in TOLD_ONLY or (key == "promotion" and new.promotion == "needs_approval"):
+        is_stricter = {"promotion": new.promotion == "needs_approval", "max_changed": new.max_changed < old.max_changed}
+        if key in TOLD_ONLY or is_stricter.get(key):
             yield Change(text, "nothing", None, False)
         else:
-            yield Change(text, "nothing" if key in ("promotion", "approvers") else "policy", None, True)
+            yield Change(text, "nothing" if key in ("promotion", "max_changed", "approvers") else "policy", None, True)
 
 
 def _grew(old: Terms, new: Terms, key: str) -> bool:

@@ -135,5 +135,6 @@ def set_aliases(services: Services, model: str) -> None:
             return
         wanted = record.waiting.version if record.waiting else None
         current = services.registry.alias(model, CHALLENGER)
-        if wanted != current and (wanted or current in record.challengers):
+        # An alias that points at the team's own version may be serving traffic.
+        if wanted != current and (current is None or current in record.challengers):
             services.registry.set_alias(model, CHALLENGER, wanted)

@@ -1,5 +1,6 @@
 """MLflow model folders: open one, and write one that callers can use in its place."""
 
+import re
 import shutil
 import sys
 import warnings
@@ -9,6 +10,8 @@ from importlib.metadata import packages_distributions
 from importlib.metadata import version as installed
 from pathlib import Path
 from typing import Any
+
+from packaging.utils import canonicalize_name
 
 from govern.scratch import scratch_folder
 
@@ -57,13 +60,15 @@ class Saved:
     def requirements(self, *more: str) -> list[str]:
         """Its own, with `more` pinned to what is installed here, since that is what wrote the new model."""
         file = self.folder / "requirements.txt"
+        lines = file.read_text().splitlines() if file.exists() else []
+        pins = {canonicalize_name(name) for name in more}
         kept = []
-        if file.exists():
-            for line in file.read_text().splitlines():
-                package = line.split("==")[0].strip()
-                if line.strip() and not line.startswith("-") and package not in more:
-                    kept.append(line)
-        return kept + pinned(*more)
+        for line in filter(None, map(str.strip, lines)):
+            package = re.match(r"[\w.-]*", line)
+            is_file = line.startswith(("-c", "-r", "--constraint", "--requirement", "#"))
+            if not is_file and package and canonicalize_name(package[0]) not in pins:
+                kept.append(line)
+        return kept + pinned(*dict.fromkeys(more))
 
     def code(self, apart_from: str) -> list[str]:
         return [

@@ -23,6 +23,7 @@ class ModelStore(Protocol):
     def inputs(self, version: str, task: Task) -> list[str]: ...
     def model(self, version: str, task: Task, rows: Rows) -> "Model": ...
     def add(self, model: "Model", rows: Rows, key: str, lineage: dict[str, Any]) -> tuple[str, str | None]: ...
+    def deliver(self, model: "Model", key: str, parent: str) -> str: ...
 
 
 def _write_layer(model: "Model", folder: Path) -> None:
@@ -69,6 +70,13 @@ class MlflowModelStore:
         from govern.repair.packaging.champion import open_model
 
         return open_model(*self._open(version), task, rows)
+
+    def deliver(self, model: "Model", key: str, parent: str) -> str:
+        """Log a calibrator by itself, and say where it is."""
+        _write_layer(model, notes := self._folder())
+        name = f"Calibrator for version {parent}"
+        self.registry.log_run(self.name, Run(key, name, {"govern.parent": parent}), notes)
+        return f"in `layer.json` and `layer.csv` of the MLflow run '{name}'"
 
     def add(self, model: "Model", rows: Rows, key: str, lineage: dict[str, Any]) -> tuple[str, str | None]:
         """Register a challenger. Returns its version, and the run that holds its lineage and its report."""

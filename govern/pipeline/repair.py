@@ -15,9 +15,11 @@ from govern.governance.recorder import Recorder
 from govern.ledger.formats import blobs, digest
 from govern.ledger.formats import entries as e
 from govern.ledger.session import SYSTEM
+from govern.pipeline.provenance import log_is_the_champions
 from govern.pipeline.repair_plan import DueRepair, due_repairs
 from govern.pipeline.services import RunServices
 from govern.pipeline.settings import MonitorSettings
+from govern.policy.wording import figure
 from govern.report.wording import RETRY, waiting_text
 
 if TYPE_CHECKING:
@@ -46,6 +48,10 @@ def repair(settings: MonitorSettings, clock: Clock, services: RunServices) -> bo
     """
     record = services.record(settings.model)
     champion = record.champion
+    is_due = due_repairs(record, record.monitors[settings.name], settings.policy, clock.as_of)
+    in_doubt = record.open_findings(settings.name, "mismatch")
+    if (is_due or in_doubt) and not log_is_the_champions(settings, clock, services, record):
+        return False
     while due := due_repairs(record, record.monitors[settings.name], settings.policy, clock.as_of):
         _attempt(settings, clock, services, record, due)
         record = services.record(settings.model)
@@ -72,6 +78,9 @@ def _attempt(
         failure = AttemptResult(action, "failed", None, str(why), text, RETRY, not isinstance(why, TooEarly))
         with services.recording(settings.model, clock) as recorder:
             settle(recorder, settings, clock, asking, failure)
+        return
+    if challenger.gate.passed and challenger.model.plan.get("stale"):
+        _deliver_alone(settings, clock, services, asking, challenger)
         return
     served = [*due, *_also_mended(record, settings.name, due, challenger)] if challenger.gate.passed else asking
     lineage = _lineage(services, record, parent, challenger, data)
@@ -103,6 +112,26 @@ def _attempt(
         )
         _enter(recorder, settings, clock, served, built, challenger, requester or SYSTEM)
     promotions.set_aliases(services, settings.model)
+
+
+def _deliver_alone(
+    settings: MonitorSettings,
+    clock: Clock,
+    services: RunServices,
+    asking: Sequence[DueRepair],
+    challenger: "Challenger",
+) -> None:
+    """The champion works other outputs out from its score, and only its own code can do so from the new one."""
+    first, model = asking[0].finding, challenger.model
+    where = services.models.deliver(model, digest(settings.model, first.id, first.repair.attempts), first.version or "")
+    reason = f"the champion derives {' and '.join(map(repr, model.plan['stale']))} from its score"
+    text = (
+        f"govern built no version, since {reason}, and a repaired one would contradict itself. "
+        f"The repair passed its test. {challenger.gate.reason} Its calibrator and threshold are {where}."
+    )
+    doing = "Apply them within the model's own code, before it derives its other outputs. The champion is unchanged."
+    with services.recording(settings.model, clock) as recorder:
+        settle(recorder, settings, clock, asking, AttemptResult(asking[0].action, "failed", None, reason, text, doing))
 
 
 def _also_mended(
@@ -138,6 +167,17 @@ def attempt_text(action: str, built: e.ChallengerBuilt, rows: int) -> str:
     return f"{DONE[action]} ({built.method}) gave version {built.version}, tested on {rows:,} later rows. {built.gate}"
 
 
+def effects(challenger: "Challenger") -> list[str]:
+    """What a challenger that passed would do to people."""
+    if not challenger.gate.passed or not challenger.gate.decided:
+        return []
+    whole = challenger.gate.decided[0]
+    said = f"It would decide {figure(whole.changed, True)} of rows differently"
+    if whole.flagged:
+        said += f", and flag {figure(whole.flagged[1], True)} where the champion flags {figure(whole.flagged[0], True)}"
+    return [*filter(None, [challenger.new_cut_off]), f"{said}."]
+
+
 def _enter(
     recorder: Recorder,
     settings: MonitorSettings,
@@ -154,7 +194,9 @@ def _enter(
         recorder.add(e.ChallengerEnded(record.waiting.version, "superseded", newer))
     recorder.add(built, settings.name, submitter)
     action = challenger.lineage["action"]
-    text = attempt_text(action, built, gate.rows)
+    text = " ".join([attempt_text(action, built, gate.rows), *effects(challenger)])
+    is_automatic = authority.promotes_by_itself(record) and not record.open_findings(kind="alias")
+    changed = gate.decided[0].changed if gate.decided else 0
     result: e.RepairResult
     if overtaken:
         recorder.add(e.ChallengerEnded(version, "superseded", "The champion changed meanwhile."))
@@ -162,12 +204,14 @@ def _enter(
     elif not gate.passed:
         recorder.add(e.ChallengerEnded(version, "rejected", gate.reason))
         result, doing = "rejected", f"It is rejected and the champion is unchanged. {RETRY}"
-    elif authority.promotes_by_itself(record) and not record.open_findings(kind="alias"):
+    elif is_automatic and changed <= authority.most_changed(record):
         reason = f"Automatic under the policy. {gate.reason}"
         promotions.promote(recorder, e.ChampionApproved, version, reason, at=clock.now_utc())
         result, doing = "promoted", "It is now the champion, as the policy allows."
     else:
         result, doing = "waiting", waiting_text(record)
+        if is_automatic:
+            text += f" That is not done automatically: `max_changed` is {figure(authority.most_changed(record), True)}."
     settle(recorder, settings, clock, served, AttemptResult(action, result, version, gate.reason, text, doing))
 
 

@@ -1,6 +1,7 @@
 """Gather the matured rows that a repair may learn from, with the champion's score for each where it has a fair one."""
 
 from datetime import datetime, timedelta
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -24,6 +25,10 @@ from govern.policy.schema import Policy
 from govern.repair.data import RepairData
 from govern.repair.methods import layers
 from govern.repair.packaging.model import Model, TooEarly
+from govern.repair.reproduction import mismatch
+
+if TYPE_CHECKING:
+    from govern.data.log import ScoringLog
 
 RECENT = timedelta(days=120)
 MOST_ROWS = 2_000_000
@@ -50,13 +55,19 @@ def _sound_windows(monitor: MonitorRecord, policy: Policy, since: datetime, unti
     return sound
 
 
+def log_with_inputs(settings: MonitorSettings, services: RunServices, version: str) -> "ScoringLog":
+    """The log, with the columns that the version takes."""
+    monitor, reader = settings.monitor, services.reader
+    inputs = [*services.models.inputs(version, monitor), *monitor.protected]
+    return reader.log if set(inputs) <= reader.log.reading.schema.types.keys() else reader.open_log(inputs)
+
+
 def _matured(
     settings: MonitorSettings, clock: Clock, services: RunServices, record: ModelRecord, version: str, period: Window
 ) -> tuple[Rows, np.ndarray]:
     """Labelled rows of sound windows, in time order, and the version that scored each."""
     monitor, reader = settings.monitor, services.reader
-    inputs, have = [*services.models.inputs(version, monitor), *monitor.protected], reader.log.reading.schema.types
-    log = reader.log if all(name in have for name in inputs) else reader.open_log(inputs)
+    log = log_with_inputs(settings, services, version)
     windows = _sound_windows(record.monitors[settings.name], settings.policy, period.start, period.end)
     champions = timeline(record.promotions, monitor.timezone)
     parts, versions, invalid = [], [], ""
@@ -115,6 +126,9 @@ def gather(
     champion = services.models.model(version, monitor, rows.take(own)).deciding(monitor, baseline.threshold)
     raw = _raw_scores(champion, version, lineage, rows, versions)
     scores = np.where(own[:, None], rows.scores, champion.calibrated(raw))
+    if mismatch(champion, rows.take(own), monitor):  # serving was reloaded late, so older rows have another's scores
+        raw[own] = champion.raw(rows.take(own))
+        scores = champion.calibrated(raw)
     reference = baseline.profile.evidence if baseline.profile else None
     prior = lineage.prior if lineage else None
     if not lineage and reference and (known := reference[()].samples[0].known).total:

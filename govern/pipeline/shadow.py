@@ -47,7 +47,8 @@ def _compare(
     until: datetime,
 ) -> "Gate | None":
     from govern.pipeline.repair_data import gather, lineage_of
-    from govern.repair.gate import Entrant, compare
+    from govern.repair.entrant import Entrant
+    from govern.repair.gate import compare
     from govern.repair.packaging.model import CannotRepair
 
     lineage = lineage_of(services, record, built.version)

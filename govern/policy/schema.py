@@ -191,6 +191,7 @@ class Policy(Strict):
     cooldown: Duration = timedelta(days=14)
     min_coverage: Annotated[Number, Field(ge=0, le=1)] = 0.5
     promotion: Literal["needs_approval", "automatic"] = "needs_approval"
+    max_changed: Annotated[Number, Field(ge=0, le=1)] = 0.1
     approvers: Labels = ()
 
     @property

@@ -14,14 +14,16 @@ from govern.metrics.evidence.profile import Profile, profile
 from govern.metrics.stats.intervals import TAIL
 from govern.repair.data import Proposal, RepairData
 from govern.repair.diagnosis import Diagnosis
+from govern.repair.entrant import Entrant
 from govern.repair.factors import factors, typical
-from govern.repair.gate import Entrant, Gate, compare
+from govern.repair.gate import Gate, compare
 from govern.repair.losses import log_losses, simplest
 from govern.repair.methods.recalibrate import recalibrate, rethreshold
 from govern.repair.methods.retrain import retrain
 from govern.repair.packaging.model import CannotRepair, Model, frame
 
-MOST_REFERENCE = 200_000
+MOST_REFERENCE, MOST_COMPARED = 200_000, 5_000
+SAME_LABELS = 0.005
 # Cheapest first.
 REMEDIES: dict[str, Callable[[RepairData], Proposal]] = {
     "rethreshold": rethreshold,
@@ -36,6 +38,8 @@ class Challenger:
     gate: Gate
     reference: Profile
     lineage: dict[str, Any]
+    new_cut_off: str | None = None
+    """Says so, where its labels do not mean what the champion's did."""
 
 
 def _scores(case: RepairData, proposal: Proposal, at: np.ndarray) -> np.ndarray:
@@ -134,4 +138,20 @@ def _finished(case: RepairData, diagnosis: Diagnosis, proposal: Proposal, gate: 
         with suppress(CannotRepair):  # a new layer needs no features, and is sound even if they cannot be scored
             lineage["factors"] = factors(model, tuning)
             model = model.changed(typical=typical(frame(tuning, model.features, model.types)))
-    return Challenger(model, gate, reference.for_storing(), lineage)
+    if cut_off := _new_cut_off(case, model, rows, scores):
+        lineage["notes"] = [*lineage.get("notes", ()), cut_off]
+    return Challenger(model, gate, reference.for_storing(), lineage, cut_off)
+
+
+def _new_cut_off(case: RepairData, model: Model, rows: Rows, scores: np.ndarray) -> str | None:
+    """A champion's own labels may follow another cut-off than the monitor's, such as scikit-learn's 0.5."""
+    at = np.arange(len(rows))[-MOST_COMPARED:]
+    own = case.champion.own_labels(rows.take(at))
+    if own is None or model.threshold is None or case.champion.threshold is None:
+        return None
+    if (own != (rows.scores[at, 0] >= case.champion.threshold)).mean() <= SAME_LABELS:
+        return None
+    return (
+        f"Its predicted labels change their meaning: they follow its threshold of {model.threshold:.3g}, so "
+        f"{(scores[at, 0] >= model.threshold).mean():.1%} are the event, where {own.mean():.1%} of the champion's are."
+    )

@@ -1,7 +1,7 @@
 """The gate: champion and challenger on the same later rows, which neither was fitted on."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 import numpy as np
@@ -11,31 +11,25 @@ from govern.config.task import Task
 from govern.data import subgroups
 from govern.data.rows import Rows
 from govern.data.subgroups import GroupKey, describe
-from govern.data.windows import Window
 from govern.metrics.definitions import money
 from govern.metrics.evidence.group_stats import Evidence
-from govern.metrics.evidence.grouping import decide, row_prices, tallies
+from govern.metrics.evidence.grouping import decide, row_prices
 from govern.metrics.registry import METRICS
 from govern.metrics.stats.intervals import FEWEST_EVENTS, TAIL, Estimate, normal
 from govern.policy.evidence import Version, WindowEvidence
 from govern.policy.judge import judge
 from govern.policy.schema import Policy
 from govern.policy.verdicts import Status, by_rule, rule_status
+from govern.policy.wording import figure, in_percent, limit_text
+from govern.repair.entrant import SURE, Entrant
 from govern.repair.losses import log_losses, mean_and_variance, paired
+from govern.repair.rule_changes import RuleChange, affected, as_window, rule_changes
 
-SURE = 0.05
-"""The chance of calling a challenger better when it is not; and of finding harm, anywhere, where there is none."""
-
-
+LUCKY_GAIN = 0.03
+"""The chance of calling a challenger better, by any of its figures, when it is not."""
 # On enough rows any two models differ somewhere. Harm is a loss shown to be larger than these.
 HARMLESS_AUC = 0.01
 HARMLESS_SHARE = {"log_loss": 0.01, "expected_cost": 0.05}
-
-
-@dataclass(frozen=True)
-class Entrant:
-    scores: np.ndarray
-    threshold: float | None
 
 
 @dataclass(frozen=True)
@@ -53,6 +47,20 @@ class Comparison:
 
 
 @dataclass(frozen=True)
+class Decided:
+    """How a group's decisions would change."""
+
+    subgroup: GroupKey
+    rows: int
+    changed: float
+    """The share that would be decided differently."""
+    flagged: tuple[float, float] | None
+    """The shares that the champion and the challenger flag. None with many classes."""
+    gained: float | None
+    """The money that the challenger would have saved on these rows."""
+
+
+@dataclass(frozen=True)
 class Gate:
     passed: bool
     reason: str
@@ -62,10 +70,11 @@ class Gate:
     comparisons: list[Comparison]
     rules: dict[str, tuple[Status, Status]]
     """Each rule's status for the champion and for the challenger."""
-
-    @property
-    def harmed(self) -> bool:
-        return any(each.verdict == "worse" for each in self.comparisons)
+    rule_changes: list[RuleChange]
+    decided: list[Decided]
+    """All rows first. Empty where there is no threshold."""
+    harmed: bool
+    """It failed for being worse somewhere, and not merely for being no better."""
 
 
 def _placements(score: np.ndarray, event: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -145,23 +154,30 @@ def _changes(
 
 
 def rule_statuses(
-    rows: Rows, task: Task, policy: Policy, entrant: Entrant, reference: Evidence | None
+    task: Task, policy: Policy, entrant: Entrant, window: WindowEvidence, reference: Evidence | None
 ) -> dict[str, Status]:
-    """The rules that a model can affect, judged on `rows` as one window."""
-    rules = tuple(
-        rule
-        for rule in policy.rules
-        if METRICS[rule.metric].compute
-        and METRICS[rule.metric].pooled
-        and METRICS[rule.metric].needs & {"outcomes", "decisions"}
-    )
-    rules = tuple(rule.model_copy(update={"lasting": 1}) for rule in rules)
-    evidence = {
-        key: tally.condensed() for key, tally in tallies(rows.with_scores(entrant.scores), task, entrant.threshold, {})
-    }
-    seen = WindowEvidence(Window.starting(datetime(2000, 1, 1), "day"), evidence)
-    verdicts = judge(policy.model_copy(update={"rules": rules}), Version(task, entrant.threshold, reference), [seen])
+    """Of the rules that a model can affect."""
+    rules = policy.model_copy(update={"rules": affected(policy)})
+    verdicts = judge(rules, Version(task, entrant.threshold, reference), [window])
     return {name: rule_status(rule_verdicts) for name, rule_verdicts in by_rule(verdicts).items()}
+
+
+def _decided(rows: Rows, task: Task, champion: Entrant, challenger: Entrant) -> list[Decided]:
+    if not task.classes and None in (champion.threshold, challenger.threshold):
+        return []
+    weight = np.ones(len(rows)) if rows.weight is None else rows.weight
+    old, new = (decide(each.scores, task, each.threshold) for each in (champion, challenger))
+    saved = costs(rows, task, champion) - costs(rows, task, challenger) if task.priced else None
+    decided = []
+    for key, at in _groups(rows, task):
+        if key and len(at) < limits.SMALLEST_GROUP:
+            continue
+        changed, before, after = (float(np.average(each[at], weights=weight[at])) for each in (old != new, old, new))
+        flagged = None if task.classes else (before, after)
+        decided.append(
+            Decided(key, len(at), changed, flagged, None if saved is None else float(saved[at] @ weight[at]))
+        )
+    return decided
 
 
 def _over_capacity(rows: Rows, task: Task, entrant: Entrant) -> bool:
@@ -177,24 +193,32 @@ def compare(
     changes = list(_changes(rows, task, (champion, challenger)))
     # Flagging more rows than can be acted on only looks cheap, so such a champion's cost is no standard to meet.
     overloaded = _over_capacity(rows, task, champion)
-    comparisons = []
+    comparisons, overall = [], max(sum(not key for _, key, _, _ in changes), 1)
     for metric, key, before, change in changes:
         assert change.bounds
         loss = change if METRICS[metric].better == "lower" else change.map(lambda value: -value)
         assert loss.bounds
         harmless = HARMLESS_SHARE[metric] * abs(before) if metric in HARMLESS_SHARE else HARMLESS_AUC
         worse = loss.bounds(SURE / len(changes))[0] > harmless and not (overloaded and metric == "expected_cost")
-        verdict = "worse" if worse else "better" if loss.bounds(SURE)[1] < -1e-9 else "no clear change"
+        better = loss.bounds(LUCKY_GAIN / overall)[1] < -1e-9
+        verdict = "worse" if worse else "better" if better else "no clear change"
         comparisons.append(
             Comparison(metric, key, change.n, before, before + change.value, *change.bounds(TAIL), verdict)
         )
-    old, new = (rule_statuses(rows, task, policy, each, reference) for each in (champion, challenger))
+    entrants = (champion, challenger)
+    windows = [as_window(rows, task, each) for each in entrants]
+    old, new = (rule_statuses(task, policy, *each, reference) for each in zip(entrants, windows, strict=True))
+    moved = rule_changes(rows, task, policy, entrants, windows, reference)
+    if overloaded:  # nor is what it catches that way
+        moved = [replace(each, worse=each.worse and not _rests_on_decisions(policy, each)) for each in moved]
     rules = {name: (old[name], new[name]) for name in old}
     relieved = (
         overloaded and not _over_capacity(rows, task, challenger) and np.array_equal(champion.scores, challenger.scores)
     )
-    passed, reason = _decision(comparisons, rules, relieved)
-    return Gate(passed, reason, len(rows), rows.time[0].item(), rows.time[-1].item(), comparisons, rules)
+    harm = _harm(comparisons, rules, moved, policy)
+    passed, reason = (False, harm) if harm else _decision(comparisons, rules, relieved)
+    first, last, decided = rows.time[0].item(), rows.time[-1].item(), _decided(rows, task, champion, challenger)
+    return Gate(passed, reason, len(rows), first, last, comparisons, rules, moved, decided, harmed=bool(harm))
 
 
 def _said(each: Comparison) -> str:
@@ -202,14 +226,34 @@ def _said(each: Comparison) -> str:
     return f"{METRICS[each.metric].title} {each.champion:,.{digits}f} to {each.challenger:,.{digits}f}"
 
 
+def _rests_on_decisions(policy: Policy, change: RuleChange) -> bool:
+    rule = policy.rule(change.rule)
+    return bool(rule and "decisions" in METRICS[rule.metric].needs)
+
+
+def _harm(
+    comparisons: list[Comparison], rules: dict[str, tuple[Status, Status]], moved: list[RuleChange], policy: Policy
+) -> str | None:
+    for each in comparisons:
+        if each.verdict == "worse":
+            return f"It is worse for {describe(each.subgroup)}: {_said(each)}."
+    for name, (old, new) in rules.items():
+        if new == "breach" and old != "breach":
+            return f"It would breach the rule '{name}', which the champion does not."
+    for change in moved:
+        if change.worse and (rule := policy.rule(change.rule)):
+            before, after = (figure(each, in_percent(rule)) for each in (change.champion, change.challenger))
+            return (
+                f"It is worse under the rule '{rule.name}' for {describe(change.subgroup)}: {before} to {after}, "
+                f"where the limit is {limit_text(rule)}."
+            )
+    return None
+
+
 def _decision(
     comparisons: list[Comparison], rules: dict[str, tuple[Status, Status]], relieved: bool
 ) -> tuple[bool, str]:
     overall = [each for each in comparisons if not each.subgroup]
-    if harms := [each for each in comparisons if each.verdict == "worse"]:
-        return False, f"It is worse for {describe(harms[0].subgroup)}: {_said(harms[0])}."
-    if broken := [name for name, (old, new) in rules.items() if new == "breach" and old != "breach"]:
-        return False, f"It would breach the rule '{broken[0]}', which the champion does not."
     # A gain in one figure counts only while the others are no worse, even by a little.
     gains = [each for each in overall if each.verdict == "better"]
     main = overall[0] if overall else None

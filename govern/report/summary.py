@@ -5,9 +5,10 @@ from datetime import datetime
 from functools import cached_property
 
 from govern.config.task import Task
+from govern.data.subgroups import describe
 from govern.governance.challengers import Challenger
 from govern.governance.findings import Finding
-from govern.governance.monitors import MonitorRecord, Revision, version_order
+from govern.governance.monitors import MonitorRecord, Revision, policy_of, version_order
 from govern.governance.record import ModelRecord, Promotion
 from govern.governance.state import ModelState
 from govern.ledger.formats import blobs
@@ -156,6 +157,18 @@ class VersionSummary:
     @cached_property
     def details(self) -> blobs.ChallengerDetails | None:
         return self.session.get(self.model, blobs.DETAILS, self.challenger.built.details) if self.challenger else None
+
+    def rule_change(self, name: str) -> str:
+        """`region = west: 77% to 81%`, for the group that the challenger leaves furthest out."""
+        assert self.challenger and self.details
+        rule = policy_of(self.challenger.terms).rule(name)
+        smallest = self.record.monitors[self.challenger.monitor].declared.smallest_group
+        changes = [each for each in self.details.gate.rule_changes if each.rule == name and each.rows >= smallest]
+        if not rule or not changes:
+            return ""
+        worst = max(changes, key=lambda each: (each.worse, rule.limit.excess(each.challenger)))
+        ends = (rule_wording.figure(each, rule_wording.in_percent(rule)) for each in (worst.champion, worst.challenger))
+        return f"{describe(worst.subgroup)}: {' to '.join(ends)}"
 
     @cached_property
     def shadow(self) -> blobs.StoredGate | None:

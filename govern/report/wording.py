@@ -105,6 +105,8 @@ def _step_text(state: ModelState, step: Step) -> str:
             return f"The edit in finding {number} is accepted, and applies from the next run."
         case "stop the version":
             return f"Version {step.version} is in breach and still scores. Ask {owner} to stop serving it."
+        case "serve the champion":
+            return f"Ask {owner} what is being served: the log does not come from version {step.version}."
         case "plan a repair":
             ready = (
                 "The waiting repair was not built for every breach" if record.waiting else "No sound repair is ready"

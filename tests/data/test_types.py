@@ -149,6 +149,8 @@ SECONDS = int(pd.Timestamp("2026-01-31 18:00").timestamp())
         (SECONDS * 10**6, {}),
         (str(SECONDS * 10**9), {}),
         (46053.75, {}),
+        ("20260131T180000", {}),
+        ("20260131T180000Z", {}),
         ("2026-01-31 18:00:00.000 Z", {}),
         ("2026-01-31 10:00:00.000 -0800", {}),
         ("2026-01-31 20:00:00 GMT+02:00", {}),
@@ -346,3 +348,12 @@ def test_a_uuid_in_bytes_matches_its_text():
     predictions = pa.table({"id": [uuid.UUID(each).bytes for each in UUIDS], "p": [0.5] * 100})
     outcomes = pa.table({"id": UUIDS, "y": [1] * 100})
     assert assess(predictions, id="id", outcomes=outcomes).get("outcome_coverage").value == 1
+
+
+def test_codes_that_differ_by_a_last_zero_stay_apart(tmp_path):
+    assert groups(assess(written(tmp_path, "p,y,v\n0.5,1,1.1\n0.5,1,1.10\n"), by=["v"])) == {"1.1": 1, "1.10": 1}
+
+
+def test_sparks_escaped_quote_late_in_a_file(tmp_path):
+    log = written(tmp_path, f'p,y,note\n{ROWS}0.5,0,"tv 55\\" wide"\n{ROWS}')
+    assert groups(assess(log, by=["note"])) == {"fine": 600, 'tv 55" wide': 1}

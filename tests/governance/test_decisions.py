@@ -47,7 +47,9 @@ def test_a_new_monitor_makes_nobody_an_approver(world):
 
 
 def test_one_monitors_automatic_promotion_does_not_overrule_anothers_policy(world):
-    with_ops(world.policy(RANKS, approvers=["olga"]), RECALIBRATED, promotion="automatic").add(1, 2, shift=0.9)
+    with_ops(world.policy(RANKS, approvers=["olga"]), RECALIBRATED, promotion="automatic", max_changed=1).add(
+        1, 2, shift=0.9
+    )
     assert (world.run(2, "ops").model["waiting"], world.champion()) == ("2", "1")
     assert "not an approver" in world.decide("approve", "ops", by="bob").err
 

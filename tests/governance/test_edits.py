@@ -104,7 +104,7 @@ def test_a_second_edit_does_not_hide_the_first(world):
 def test_one_monitors_edit_does_not_move_a_repairs_threshold_under_another(world):
     write_yaml(world.folder / "ops.yaml", {"rules": [FRESH]})
     load = {"name": "Load", "metric": "selection_rate", "at_most": "12%", "action": "rethreshold"}
-    world.logging_versions().configure(capacity="10%").policy(load, promotion="automatic")
+    world.logging_versions().configure(capacity="10%").policy(load, promotion="automatic", max_changed=1)
     world.monitors(main={}, ops={"policy": "ops.yaml"}).add(1, 2, edit=lambda rows: rows.assign(v=1)).run(2)
     world.monitors(main={"threshold": 0.21}, ops={"policy": "ops.yaml"}).add(3, edit=lambda rows: rows.assign(v=2))
     thresholds = {each["windows"][-1]["threshold"] for each in world.run(3).json["monitors"]}

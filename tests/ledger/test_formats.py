@@ -27,7 +27,7 @@ def test_the_released_formats_are_unchanged():
     assert (entries.FORMAT, digest(layout(entries)), digest(layout(blobs))) == (
         2,
         "661c656127b7b8cd384d5aa3464f6bc9",
-        "bbab263988249c76edf45ebd572b5b81",
+        "b2ef2861ff4b496f6a0c885d1e453424",
     )
 
 

@@ -45,7 +45,7 @@ def test_the_next_run_mends_what_was_deleted(world, what):
 
 
 def test_deleting_a_former_champion_holds_up_nothing(world):
-    world.logging_versions().policy(RECALIBRATED, promotion="automatic")
+    world.logging_versions().policy(RECALIBRATED, promotion="automatic", max_changed=1)
     world.add(1, 2, shift=0.9, edit=lambda rows: rows.assign(v=1)).run(2)
     world.client.delete_model_version("churn", "1")
     world.add(3, edit=lambda rows: rows.assign(v=2))

@@ -32,7 +32,7 @@ def make(tmp_path, blank_store, hook):
         )
         return (
             world.configure(subgroups=[])
-            .policy(CALIBRATED | {"action": "recalibrate"}, promotion="automatic")
+            .policy(CALIBRATED | {"action": "recalibrate"}, promotion="automatic", max_changed=1)
             .add(1, shift=1.2)
         )
 

@@ -41,6 +41,12 @@ def lineage(world, version):
     return summary(world, version, lambda each: msgspec.to_builtins(each.details.lineage))
 
 
+def steeper(rows):
+    """Outcomes for which the scores are too timid."""
+    chance = expit(2.2 * logit(rows.p) + 2.4)
+    return np.where(np.random.default_rng(0).random(len(rows)) < chance, "yes", "no")
+
+
 def actions(result):
     return [(each["action"], each["result"]) for window in result.monitor["windows"] for each in window["actions"]]
 
@@ -50,7 +56,7 @@ def actions(result):
     [
         ({"shift": 0.9}, "prevalence shift", [("recalibrate", "waiting")]),
         (
-            {"edit": lambda rows: rows.assign(p=expit(2 * logit(rows.p) + 2))},
+            {"edit": lambda rows: rows.assign(y=steeper(rows))},
             "miscalibration",
             [("recalibrate", "waiting")],
         ),
@@ -163,7 +169,7 @@ def test_the_gates_outcomes_do_not_change_the_challenger(world, tmp_path, blank_
 
 
 def test_a_new_layer_replaces_the_old_and_rollback_walks_back(world):
-    world.policy(CALIBRATED | {"action": "recalibrate"}, promotion="automatic")
+    world.policy(CALIBRATED | {"action": "recalibrate"}, promotion="automatic", max_changed=1)
     world.configure(columns=world.monitor["columns"] | {"version": "v"})
     assert actions(world.add(1, 2, shift=0.9, edit=lambda rows: rows.assign(v=1)).run(2)) == [
         ("recalibrate", "promoted")
@@ -232,7 +238,13 @@ def test_protected_columns_and_leaks_never_become_features_and_proxies_are_repor
     bare.register(bare.folder / "own").configure(
         features=names, protected=["sex"], reference=None, repair=QUICK
     ).policy(RANKS | {"action": "retrain"})
-    assert actions(bare.add(1, 2, 3, flip=True, edit=extra).run(3)) == [("retrain", "waiting")]
+
+    def logged(rows):
+        return rows.assign(p=estimator.predict_proba(rows[names])[:, 1])
+
+    assert actions(bare.add(1, 2, 3, flip=True, edit=lambda rows: logged(extra(rows))).run(3)) == [
+        ("retrain", "waiting")
+    ]
     repaired, notes = mlflow.sklearn.load_model(str(bare.download(2))), " ".join(lineage(bare, 2)["notes"])
     assert list(repaired.base.feature_names_in_) == ["x1", "x2", "title"]
     assert (

@@ -4,7 +4,8 @@ import csv
 import re
 from array import array
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import islice
 
@@ -122,10 +123,15 @@ def _fragment(opening: Opening, layout: Layout, names: Sequence[str]) -> SourceF
     def load(some: Sequence[str], strict: bool = False) -> None:
         db.execute(f"CREATE OR REPLACE TABLE {relation} AS {_query(opening, layout, some, strict)}")
 
-    try:
-        with sql.reading(opening.storage.label):
+    # Spark's way of escaping a quote may first show late in a file.
+    given = layout
+    for escape in dict.fromkeys([given.escape, "\\"]):
+        layout = replace(given, escape=escape)
+        with suppress(InputError), sql.reading(opening.storage.label):
             load(names, strict=True)
-    except InputError:
+            break
+    else:
+        layout = given
         opening.together(names, load)
         # A stray separator pushes an empty last cell out of the line. Where most lines trail one, it is a habit.
         odd = (

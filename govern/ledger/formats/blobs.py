@@ -126,6 +126,24 @@ class StoredComparison(Stored, frozen=True):
     verdict: str
 
 
+class StoredRuleChange(Stored, frozen=True):
+    rule: str
+    subgroup: Group
+    about: str | None
+    rows: int
+    champion: float
+    challenger: float
+    worse: bool
+
+
+class StoredDecided(Stored, frozen=True):
+    subgroup: Group
+    rows: int
+    changed: float
+    flagged: tuple[float, float] | None
+    gained: float | None
+
+
 class StoredGate(Stored, frozen=True):
     passed: bool
     reason: str
@@ -134,6 +152,10 @@ class StoredGate(Stored, frozen=True):
     end: datetime
     comparisons: list[StoredComparison]
     rules: dict[str, tuple[StoredStatus, StoredStatus]]
+    # Ledger format 0001 has none of these.
+    rule_changes: list[StoredRuleChange] = msgspec.field(default_factory=list)
+    decided: list[StoredDecided] = msgspec.field(default_factory=list)
+    harmed: bool = False
 
 
 class Split(Stored, frozen=True):

@@ -13,7 +13,7 @@ FORMAT = 2
 
 StoredStatus = Literal["pass", "watch", "unknown", "breach"]
 Identity = Literal["authenticated", "self-declared"]
-FindingKind = Literal["breach", "unjudged", "silence", "lost", "alias", "failure", "edit", "removed"]
+FindingKind = Literal["breach", "unjudged", "silence", "lost", "alias", "failure", "edit", "removed", "mismatch"]
 Ending = Literal["closed", "superseded", "edited", "retired"]
 Presence = Literal["scoring", "leaving", "replaced", "absent"]
 """Of a version in the latest window. A former champion is `leaving` until the log can show that it has stopped, and

@@ -4,16 +4,19 @@ import numpy as np
 
 from govern.data.rows import Rows
 from govern.metrics.evidence.grouping import default_threshold
+from govern.policy.evidence import Version
 from govern.repair import splits
 from govern.repair.data import Proposal, RepairData
-from govern.repair.gate import Entrant, rule_statuses
+from govern.repair.entrant import Entrant
+from govern.repair.gate import rule_statuses
 from govern.repair.methods import layers
 from govern.repair.packaging.model import CannotRepair, Model
+from govern.repair.rule_changes import Subject, affected, as_window, figures, harmless, worsening
 
 
 def new_threshold(case: RepairData, rows: Rows, scores: np.ndarray) -> float | None:
-    """From costs and capacity, or else the champion's. If that breaches more rules on these rows than flagging as
-    many rows as the champion does, the latter."""
+    """From costs and capacity, or else the champion's. If that breaches or worsens more rules on these rows than
+    flagging as many rows as the champion does, the latter."""
     task, champion = case.monitor, case.champion
     if task.classes:
         return None
@@ -28,10 +31,25 @@ def new_threshold(case: RepairData, rows: Rows, scores: np.ndarray) -> float | N
     if wanted is None:
         return alike
 
+    rules = {rule.name: rule for rule in affected(case.policy)}
+
+    def figures_at(some: Rows, entrant: Entrant) -> dict[Subject, float]:
+        version = Version(task, entrant.threshold, case.reference)
+        spans = figures(list(rules.values()), version, as_window(some, task, entrant))
+        return {subject: span.estimate.value for subject, span in spans.items()}
+
+    compared = rows.take(known)
+    before = figures_at(compared, Entrant(compared.scores, champion.threshold))
+
     def trouble(threshold: float) -> int:
-        return list(rule_statuses(rows, task, case.policy, Entrant(scores, threshold), case.reference).values()).count(
-            "breach"
-        )
+        entrant = Entrant(scores, threshold)
+        statuses = rule_statuses(task, case.policy, entrant, as_window(rows, task, entrant), case.reference)
+        troubled = [name for name, status in statuses.items() if status == "breach"]
+        for subject, after in figures_at(compared, entrant.take(known)).items():
+            rule = rules[subject[0]]
+            if not subject[1] and worsening(rule, before.get(subject, after), after) > harmless(rule, after):
+                troubled.append(rule.name)
+        return len(troubled)
 
     return min((wanted, alike), key=trouble)
 

@@ -15,7 +15,7 @@ from govern.integrations.model_files import Saved
 from govern.repair.packaging.model import CannotRepair, Model, frame
 from govern.repair.packaging.serving import FILE, shipped
 
-PROBE_ROWS = 500
+PROBE_ROWS, FOLLOWS = 500, 0.7
 
 
 def _plan(task: Task, **given: Any) -> dict[str, Any]:
@@ -212,4 +212,24 @@ def _from_answer(model: Model, answer: Any, probe: Rows, task: Task) -> Model:
             )
     if task.score_kind == "percent" and table.iloc[:, plan["at"]].to_numpy().max() > 1:
         plan["scale"] = 100
+    score = table.iloc[:, plan["at"][0]].to_numpy()
+    kept = [table.iloc[:, at] for at, what in enumerate(gives) if what == "same"]
+    inputs = frame(probe, model.features, {}) if model.can_score(probe) else pd.DataFrame()
+    if stale := [str(column.name) for column in kept if _follows(column, score) and not _echoes(column, inputs)]:
+        plan["stale"] = stale
     return model.changed(**plan, writes=_shape(answer, gives))
+
+
+def _echoes(column: pd.Series, inputs: pd.DataFrame) -> bool:
+    return any(np.array_equal(column.astype(str), inputs[name].astype(str)) for name in inputs)
+
+
+def _follows(column: pd.Series, score: np.ndarray) -> bool:
+    """Whether an output is worked out from the score, as a decision, a grade or points are."""
+    ordered = column.iloc[np.argsort(score, kind="stable")]
+    if pd.api.types.is_numeric_dtype(column) and column.nunique() > 2:
+        return bool(abs(pd.Series(ordered.to_numpy()).corr(pd.Series(np.arange(len(score))), "spearman")) > FOLLOWS)
+    codes = pd.factorize(ordered.astype(str))[0]
+    # Were it unrelated, neighbours by score would differ as often as any two rows do.
+    by_chance = 1 - ((np.bincount(codes) / len(codes)) ** 2).sum()
+    return bool(by_chance and np.diff(codes).astype(bool).mean() < by_chance / 2)

@@ -101,6 +101,22 @@ class Model:
         """The base's scores, before the layer."""
         return self.raw_of(self.inputs(rows)) if len(rows) else rows.scores
 
+    def own_labels(self, rows: Rows) -> np.ndarray | None:
+        """Whether the model itself calls each row an event. None if it gives no labels, or govern set its cut-off."""
+        is_repaired = self.layer or self.original is not self.base_folder
+        if is_repaired or len(self.plan["at"]) > 1 or not self.can_score(rows):
+            return None
+        places = [at for at, column in enumerate(self.plan["writes"]["columns"]) if column["gives"] == "label"]
+        if not places and not (self.original and self.original.is_sklearn):
+            return None
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                answer = shipped.columns_of(self.base.predict(self.inputs(rows)))
+        except Exception:
+            return None
+        event = self.plan["classes"][self.plan["order"].index(1)]
+        return np.asarray(answer.iloc[:, places[0] if places else 0] == event)
+
     def calibrated(self, raw: np.ndarray) -> np.ndarray:
         return np.asarray(shipped.calibrate(self.layer, raw))
 
