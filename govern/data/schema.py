@@ -71,8 +71,9 @@ class Census:
 def _census(table: Table, fragment: TableFragment, name: str, grouped: bool) -> Census:
     column, rows = fragment[name], f"FROM {fragment.relation} WHERE NOT malformed"
     if casts.is_typed(column):
-        present = table.db.execute(f"SELECT 1 {rows} AND {casts.number(column)} IS NOT NULL LIMIT 1").fetchall()
-        count = table.db.execute(f"SELECT count(*) {rows}").fetchall()[0][0] if present else 0
+        any_number = f"SELECT 1 {rows} AND {casts.number(column)} IS NOT NULL LIMIT 1"
+        present = name in table.early_numbers[fragment] or table.db.execute(any_number).fetchall()
+        count = table.sizes[fragment] if present else 0
         if column.type == "BOOLEAN":
             return Census(truths=count)
         # Groups are told apart by every digit.

@@ -1,14 +1,16 @@
 """A model's principal factors, and the typical values against which it explains a single score."""
 
 import re
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from govern.config.limits import SMALLEST_GROUP
 from govern.data.rows import Rows
 from govern.repair.losses import log_losses
-from govern.repair.packaging.model import Model
+from govern.repair.packaging.model import Model, frame
 
 MOST_ROWS, MOST_SHOWN = 3_000, 20
 
@@ -19,7 +21,7 @@ def typical(inputs: pd.DataFrame) -> dict[str, Any]:
     for name, column in inputs.dropna(axis=1, how="all").items():
         numeric = pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
         value = column.quantile(0.5, interpolation="lower") if numeric else column.mode().iloc[0]
-        if numeric or (column == value).sum() >= 20:  # a rarer value might be one person's
+        if numeric or (column == value).sum() >= SMALLEST_GROUP:  # a rarer value might be one person's
             values[str(name)] = value.item() if hasattr(value, "item") else value
     return values
 
@@ -41,6 +43,19 @@ def _odds_ratios(model: Model) -> list[tuple[str, float]] | None:
     ]
 
 
+def _names_a_small_group(term: str, inputs: pd.DataFrame) -> bool:
+    """An encoder names its terms COLUMN_VALUE, and a rare value might be one person's."""
+    owners = [name for name in inputs.columns if term.startswith(f"{name}_")]
+    if term in inputs.columns or not owners:
+        return False
+    column = inputs[max(owners, key=len)]
+    value = term.removeprefix(f"{column.name}_")
+    if pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column):
+        number = pd.to_numeric(value, errors="coerce")
+        return bool(pd.notna(number) and (column == number).sum() < SMALLEST_GROUP)
+    return bool((column.astype(str) == value).sum() < SMALLEST_GROUP)
+
+
 def _permutation(model: Model, rows: Rows) -> list[tuple[str, float]]:
     inputs, rng = model.inputs(rows), np.random.default_rng(0)
 
@@ -60,9 +75,11 @@ def _permutation(model: Model, rows: Rows) -> list[tuple[str, float]]:
 
 def factors(model: Model, rows: Rows) -> dict[str, Any]:
     if ratios := _odds_ratios(model):
+        inputs = frame(rows, model.features, model.types)
+        shown = (each for each in ratios if not _names_a_small_group(each[0], inputs))
         return {
             "kind": "odds ratios, for one unit of each input as the pipeline scales it",
-            "values": ratios[:MOST_SHOWN],
+            "values": list(islice(shown, MOST_SHOWN)),
         }
     recent = rows.take(np.arange(max(len(rows) - MOST_ROWS, 0), len(rows)))
     return {

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from govern.config import limits
-from govern.data import sql
+from govern.data import casts, sql
 from govern.data.sources.names import Finder, Wanted, is_nested, is_offered, paths
 from govern.data.sources.protocol import Column, Origin, SourceFragment, file_label
 from govern.errors import InputError, suggest
@@ -67,6 +67,24 @@ class Table:
     def header(self) -> tuple[str, ...]:
         names = (name.strip() for each in self.fragments for name, _ in each.source.header)
         return tuple(dict.fromkeys(filter(None, names)))
+
+    @cached_property
+    def sizes(self) -> dict[TableFragment, int]:
+        """The rows of each fragment that are not malformed."""
+        query = "SELECT count(*) FROM {} WHERE NOT malformed"
+        return {each: self.db.execute(query.format(each.relation)).fetchall()[0][0] for each in self.fragments}
+
+    @cached_property
+    def early_numbers(self) -> dict[TableFragment, set[str]]:
+        """Typed columns with a number in the first rows. In a wide table, a query for each would be slow."""
+        found = {}
+        for each in self.fragments:
+            typed = {name: column for name, column in each.columns.items() if casts.is_typed(column)}
+            counts = "".join(f"count({casts.number(column)}), " for column in typed.values())
+            head = f"FROM {each.relation} WHERE NOT malformed LIMIT 1000"
+            [(*numbers, _)] = self.db.execute(f"SELECT {counts}count(*) FROM ({head})").fetchall()
+            found[each] = {name for name, count in zip(typed, numbers, strict=True) if count}
+        return found
 
     def __contains__(self, name: str | None) -> bool:
         return any(name in each.columns for each in self.fragments)
