@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 Timeline = list[tuple[datetime, str]]
 """From when each version was champion, in the monitor's time."""
 ABSENT = SourceMark("absent", "", EDITION, "", [], 0, 0, 0)
-SKETCHED = 16
+SKETCHED, MISSED = 64, 1 / 32
+"""How many rows a mark samples, and the share of them that a nearly whole window may lack by chance."""
 NEARLY_WHOLE, MOSTLY_WHOLE, RECOGNISABLE = 0.99, 0.9, 1 / 3
 """The share of its rows that a window must still have to be measured again: when it is final and late outcomes have
 come, when it is not final, and when it is quarantined, where the remedy may be to delete many."""
@@ -51,10 +52,19 @@ class Due:
     def mark(self, sifted: "Sifted", reading: str) -> SourceMark:
         """Bad rows and copies can come and go without changing what was judged, so the mark leaves them out."""
         rows = sifted.logged
-        labelled = int((rows.label != UNLABELLED).sum())
+        hashes = row_hashes(rows)
+        answered = hashes[rows.label != UNLABELLED]
         corrected = int(rows.roles["corrected"].to_numpy().sum()) if "corrected" in rows.roles.column_names else 0
         return SourceMark(
-            self.fingerprint, self.settings, EDITION, reading, sketch(rows), len(rows), labelled, corrected
+            fingerprint=self.fingerprint,
+            settings=self.settings,
+            edition=EDITION,
+            reading=reading,
+            sketch=[int(hashes.sum() % np.uint64(2**52)), *_lowest(hashes)],
+            rows=len(rows),
+            labelled=len(answered),
+            corrected=corrected,
+            answered=_lowest(answered),
         )
 
 
@@ -68,10 +78,9 @@ def row_hashes(rows: Rows) -> np.ndarray:
     return np.asarray(mixed >> np.uint64(12))
 
 
-def sketch(rows: Rows) -> list[int]:
-    hashes = row_hashes(rows)
+def _lowest(hashes: np.ndarray) -> tuple[int, ...]:
     lowest = np.partition(hashes, SKETCHED)[:SKETCHED] if len(hashes) > SKETCHED else hashes
-    return [int(hashes.sum() % np.uint64(2**52)), *sorted(lowest.tolist())]
+    return tuple(sorted(lowest.tolist()))
 
 
 def timeline(promotions: Sequence[Promotion], zone: str) -> Timeline:
@@ -148,8 +157,18 @@ def _other_rows(then: SourceMark, now: SourceMark, rows: Rows) -> bool:
         return False
     if now.rows != then.rows:
         sampled = np.array(then.sketch[1:], np.uint64)
-        return bool((~np.isin(sampled, row_hashes(rows))).sum() > len(sampled) / 8)
+        return bool((~np.isin(sampled, row_hashes(rows))).sum() > MISSED * len(sampled))
     return then.sketch[:1] not in ([], now.sketch[:1])
+
+
+def _lost_outcomes(then: SourceMark, rows: Rows) -> float:
+    """Of the sampled rows that had an outcome, the share that are still there without one."""
+    unlabelled = rows.label == UNLABELLED
+    if not then.answered or not unlabelled.any():
+        return 0.0
+    hashes, sampled = row_hashes(rows), np.array(then.answered, np.uint64)
+    low = hashes <= sampled.max()
+    return float((np.isin(sampled, hashes[low]) & ~np.isin(sampled, hashes[low & ~unlabelled])).mean())
 
 
 def why_kept(due: Due, now: SourceMark, rows: Rows) -> KeptBecause | None:
@@ -163,12 +182,13 @@ def why_kept(due: Due, now: SourceMark, rows: Rows) -> KeptBecause | None:
     if not before.valid:
         return "vanished" if now.rows < RECOGNISABLE * before.most_rows else None
     if not before.measured.final:
-        lost_outcomes = not edited and now.labelled < MOSTLY_WHOLE * before.most_labelled
+        fewer = now.labelled < MOSTLY_WHOLE * before.most_labelled
+        lost_outcomes = not edited and (fewer or _lost_outcomes(then, rows) > 1 - MOSTLY_WHOLE)
         return "vanished" if now.rows < MOSTLY_WHOLE * before.most_rows or lost_outcomes else None
     late_outcomes = now.labelled > then.labelled
     if now.rows < (NEARLY_WHOLE if late_outcomes or edited else 1) * then.rows:
         return "vanished"
-    if now.labelled < (NEARLY_WHOLE if edited else 1) * then.labelled:
+    if now.labelled < (NEARLY_WHOLE if edited else 1) * then.labelled or _lost_outcomes(then, rows) > MISSED:
         return "vanished"
     if before.showed_harm and ((edited and before.kept == "rewritten") or _other_rows(then, now, rows)):
         return "rewritten"

@@ -344,3 +344,10 @@ def test_a_compressed_file_that_is_cut_short_is_refused(tmp_path):
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     with pytest.raises(InputError, match="cut short"):
         same(path)
+
+
+def test_where_does_not_drop_the_rows_whose_payload_is_broken(tmp_path):
+    whole, cut = '{"status": 200}', '{"status": 200, "no'
+    ROWS.assign(request=[cut if at % 5 == 0 else whole for at in range(len(ROWS))]).to_parquet(tmp_path / "log.parquet")
+    with pytest.raises(InputError, match="cannot be read"):
+        same(tmp_path / "log.parquet", where="request.status = 200")

@@ -45,6 +45,22 @@ def test_rotating_old_outcomes_changes_nothing_and_a_straggler_quarantines_nothi
     assert windows(world.add(1, 2, 3).run(4)) == before
 
 
+@pytest.mark.parametrize("first_run", ["2025-02-02", "2025-06-01"])
+def test_late_outcomes_do_not_hide_that_others_have_left(world, first_run):
+    outcomes, file = customers(1, shift=0.9)[["id", "y"]], world.add(1, shift=0.9).folder / "outcomes" / "01.csv"
+    outcomes[:2400].to_csv(file, index=False)
+    world("run", "--as-of", first_run)
+    outcomes[500:].to_csv(file, index=False)
+    [window] = world("run", "--as-of", "2025-06-02", "--json").monitor["windows"]
+    assert (window["revision"], window["outcomes"], window["kept"]) == (1, 2400, "vanished")
+
+
+def test_late_rows_do_not_hide_that_some_of_a_breach_have_left(world):
+    before = windows(world.add(1, shift=0.9, edit=lambda rows: rows[:2600]).run(1))
+    result = world.add(1, shift=0.9, edit=lambda rows: rows[260:]).run(1)
+    assert (windows(result), result.monitor["windows"][0]["kept"]) == (before, "rewritten")
+
+
 def test_a_straggler_from_before_the_record_began_quarantines_nothing(world):
     world.add(5).run(5)
     result = world.add(1, edit=lambda rows: rows.head(1)).run(5)

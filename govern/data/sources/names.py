@@ -53,6 +53,11 @@ def pointer(key: str) -> str:
     return "/" + key.replace("~", "~0").replace("/", "~1")
 
 
+def is_broken(payload: Column) -> str:
+    """SQL: whether the cell holds text that is not JSON."""
+    return f"coalesce(NOT json_valid({payload.sql}) AND trim({payload.sql}) <> '', false)"
+
+
 def is_nested(column: Column) -> bool:
     return column.type.startswith(("STRUCT", "MAP")) or column.type.endswith("]")
 

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from govern.config import limits
 from govern.data import casts, sql
-from govern.data.sources.names import Finder, Wanted, is_nested, is_offered, paths
+from govern.data.sources.names import Finder, Wanted, is_broken, is_nested, is_offered, paths
 from govern.data.sources.protocol import Column, Origin, SourceFragment, file_label
 from govern.errors import InputError, suggest
 
@@ -181,9 +181,7 @@ def _viewed(db: sql.Database, source: SourceFragment, finder: Finder, columns: d
     payloads = {name: payload for name in columns if (payload := finder.payload(name))}
     absent = {name for name, payload in payloads.items() if _is_in_no_payload(db, source, name, payload)}
     columns = {name: column for name, column in columns.items() if name not in absent}
-    malformed = [source.malformed]
-    for text in sorted({payload.sql for payload in payloads.values()}):
-        malformed.append(f"coalesce(NOT json_valid({text}) AND trim({text}) <> '', false)")
+    malformed = [source.malformed, *sorted(set(map(is_broken, payloads.values())))]
     reads = "".join(f"{column.sql} AS c{at}, " for at, column in enumerate(columns.values()))
     relation = sql.fresh("source")
     # JSON is parsed once, and not in each pass over the rows.

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from govern.config.task import Task
 from govern.data import casts, sql, times
 from govern.data.decimals import comma_parts, with_comma
-from govern.data.sources.names import Finder, Wanted, is_offered
+from govern.data.sources.names import Finder, Wanted, is_broken, is_offered
 from govern.data.sources.protocol import Column, Origin, Part, SourceFragment
 from govern.data.sources.syntax import Node, children, nodes, parsed
 from govern.data.sources.table import ABSENT, listed, place_of, table_of
@@ -139,6 +139,8 @@ class Filtered:
             self._spellings[name] = times.spelling_of(table_of(db, fragments, [name], self.label), name, self.task)
         for fragment in fragments:
             chosen, doubts = condition.removeprefix("SELECT "), [fragment.malformed]
+            finder = Finder(db, fragment, self.label)
+            doubts += {is_broken(payload) for each in references if (payload := finder.payload(each.name))}
             columns = self._columns(db, fragment, references)
             for at, column in enumerate(columns):
                 value, unreadable = self._read(column, references[at])

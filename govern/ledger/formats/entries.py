@@ -139,6 +139,8 @@ class SourceMark(Stored, frozen=True):
     labelled: int
     corrected: int
     """Rows that have outcomes of more than one time."""
+    answered: tuple[int, ...] = ()
+    """The lowest hashes of the rows that have outcomes. Arrivals hide a loss from a count, but not from these."""
 
 
 class VersionMeasured(Stored, frozen=True):
