@@ -35,6 +35,8 @@ A_SECOND = {"seconds": 1, "milliseconds": 10**3, "microseconds": 10**6, "nanosec
 EARLIEST, LATEST = 315_532_800, 4_102_444_800
 """1980 and 2100 in Unix seconds. Between them, no number is a time in two units."""
 DIGITS = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+SHARED_ZONES = ("ACT", "ART", "AST", "BST", "CST", "ECT", "IST", "NST", "SST")
+"""Letters that stand for several zones. DuckDB would pick one, and take BST for Bangladesh."""
 STRAY = 0.01
 """So small a share of dates in another order is dirt, and says nothing of the rest."""
 
@@ -177,8 +179,23 @@ def _date_order(table: Table, name: str, texts: str) -> str:
     raise InputError(f"{place}: column '{name}' {problem}. Set `date_order` to {choices}.")
 
 
+def _refuse_shared_zone(table: Table, name: str, formats: tuple[str, ...]) -> None:
+    letters = "|".join(zone for zone in SHARED_ZONES if not any(zone in each for each in formats))
+    ending = sql.text(rf"(?i)\d ?([AP]M )?({letters})\b")
+    place = letters and table.first(
+        lambda each: "false" if each[name].type != "VARCHAR" else f"regexp_matches({each[name].sql}, {ending})"
+    )
+    if place:
+        raise InputError(
+            f"{place}: column '{name}' names its zone by letters that stand for several zones. Set `timezone` to that "
+            "zone, and write the letters out in `time_format`, as in '%Y-%m-%d %H:%M:%S BST'."
+        )
+
+
 def spelling_of(table: Table, name: str, task: Task) -> Spelling:
     untyped = [each for each in table.having(name) if not is_typed(each[name])]
+    if untyped:
+        _refuse_shared_zone(table, name, task.time_format)
     if task.time_format or not untyped:
         return Spelling(task.time_format)
     texts = " UNION ALL ".join(

@@ -357,3 +357,14 @@ def test_codes_that_differ_by_a_last_zero_stay_apart(tmp_path):
 def test_sparks_escaped_quote_late_in_a_file(tmp_path):
     log = written(tmp_path, f'p,y,note\n{ROWS}0.5,0,"tv 55\\" wide"\n{ROWS}')
     assert groups(assess(log, by=["note"])) == {"fine": 600, 'tv 55" wide': 1}
+
+
+def test_letters_that_name_several_zones_are_not_guessed_at():
+    rows = pd.DataFrame({"at": ["2026-01-01 00:30:00 GMT", "2026-07-01 00:30:00 BST"] * 20, "p": 0.4, "y": [0, 1] * 20})
+    settings = {"time": "at", "window": "month", "timezone": "Europe/London"}
+    for declared in ({}, {"time_format": "%Y-%m-%d %H:%M:%S %Z"}):
+        with pytest.raises(InputError, match="'at' names its zone by letters"):
+            govern.assess(rows, "p", "y", **settings | declared)
+    figures = govern.assess(rows, "p", "y", time_format="%Y-%m-%d %H:%M:%S BST", **settings).to_frame()
+    counted = figures.query("metric == 'rows' and value > 0")
+    assert [str(each)[:7] for each in counted.window] == ["2026-01", "2026-07"]
