@@ -214,8 +214,7 @@ class Inputs:
         causes = {}
         if any(each.source.malformed != "false" or each.source.textual for each in self.outcomes.fragments):
             causes["malformed"] = "cannot be read: the wrong number of fields, or broken JSON"
-        if self.task.positives_only:
-            causes["id IS NULL"] = f"have no '{self.matched_by}'"
+        causes["id IS NULL"] = f"have no '{self.matched_by}' (if they are not this model's, see `where`)"
         if self.task.match_outcomes_by == "entity":
             causes["known IS NULL"] = f"have no usable time in '{named.outcome_time}' (see `time_format`)"
         for condition, what in causes.items():

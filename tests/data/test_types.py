@@ -368,3 +368,11 @@ def test_letters_that_name_several_zones_are_not_guessed_at():
     figures = govern.assess(rows, "p", "y", time_format="%Y-%m-%d %H:%M:%S BST", **settings).to_frame()
     counted = figures.query("metric == 'rows' and value > 0")
     assert [str(each)[:7] for each in counted.window] == ["2026-01", "2026-07"]
+
+
+def test_outcomes_without_an_id_are_not_dropped_in_silence(tmp_path):
+    rows = pd.DataFrame({"id": range(200), "p": 0.4})
+    lines = [f"{'' if at % 10 == 1 else at},{at % 2}" for at in range(200)]
+    outcomes = written(tmp_path, "\n".join(["id,y", *lines]), "outcomes.csv")
+    with pytest.raises(InputError, match=r"outcomes\.csv:3: 20 of 200 outcomes have no 'id'"):
+        govern.assess(rows, "p", "y", id="id", outcomes=outcomes)
